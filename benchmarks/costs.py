@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS / f"costs-{DEVICE.type}.json")
     parser.add_argument("--largest", type=int, default=2**16, help="the largest batch size")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing record")
+    parser.add_argument("--losses-only", action="store_true", help="do not time whole epochs")
     options = parser.parse_args()
     if options.largest < 256:
         parser.error("--largest must be at least 256")
@@ -29,7 +30,7 @@ def main() -> None:
     record = {**stamp("benchmark"), "date": date.today().isoformat(), **environment(DEVICE)}
     record["versions"] |= {name: version(name) for name in ("lightly", "torchvision")}
     parts = {
-        "epochs": epochs(min(options.largest, 12_000)),
+        "epochs": () if options.losses_only else epochs(min(options.largest, 12_000)),
         "paper_settings": losses.paper_settings(),
         "sharpness": losses.sharpness(min(options.largest, 2**11)),
         "sparse_error": losses.sparse_error(min(options.largest, 2**13)),

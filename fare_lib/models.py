@@ -46,6 +46,16 @@ def _gn_cnn() -> tuple[nn.Module, int]:
     return nn.Sequential(*changed), width
 
 
+def _wide_cnn() -> tuple[nn.Module, int]:
+    """``gn-cnn`` with twice the channels, and one more convolution, of stride 1."""
+    layers: list[nn.Module] = []
+    for before, after, stride in ((3, 32, 2), (32, 64, 2), (64, 64, 1), (64, 128, 2)):
+        norm = nn.GroupNorm(1, after) if layers else nn.BatchNorm2d(after)
+        layers += [nn.Conv2d(before, after, 3, stride, 1, bias=False), norm, nn.ReLU(inplace=True)]
+    layers += [_Flatten(), nn.Linear(2048, 128, bias=False), nn.BatchNorm1d(128), nn.ReLU()]
+    return nn.Sequential(*layers), 128
+
+
 def _resnet18() -> tuple[nn.Module, int]:
     """ResNet-18 without its classifier, untrained."""
     import timm  # takes seconds to import
@@ -85,6 +95,7 @@ BACKBONES: dict[str, Callable[[], tuple[nn.Module, int]]] = {
     "lenet": _lenet,
     "cnn": _cnn,
     "gn-cnn": _gn_cnn,
+    "wide-cnn": _wide_cnn,
     "resnet18": _resnet18,
 }
 VECTOR_BACKBONES: dict[str, Callable[..., tuple[nn.Module, int]]] = {
@@ -103,9 +114,9 @@ class Encoder(nn.Module):
     Calling it gives the representation h, ``(b, width)``. The loss sees ``head(h)``.
 
     Args:
-        name: ``lenet``, ``cnn`` and ``gn-cnn`` take ``(b, 3, 32, 32)`` images in [0, 1], and
-            ``resnet18`` any size. ``linear``, ``mlp``, ``small-mlp`` and ``residual`` take
-            ``(b, input_dim)`` vectors, and ``identity`` returns them.
+        name: ``lenet``, ``cnn``, ``gn-cnn`` and ``wide-cnn`` take ``(b, 3, 32, 32)`` images in
+            [0, 1], and ``resnet18`` any size. ``linear``, ``mlp``, ``small-mlp`` and ``residual``
+            take ``(b, input_dim)`` vectors, and ``identity`` returns them.
         width: Another width for the output of ``linear`` or ``mlp``.
 
     >>> Encoder("lenet")(torch.rand(2, 3, 32, 32)).shape

@@ -64,6 +64,11 @@ def after_erasure(record: Record) -> Record:
     return record | record["erased"] | {"label": f"{record['label']} + LEACE"}
 
 
+def after_transport(record: Record) -> Record:
+    """The same, for a run with ``transport``."""
+    return record | record["transported"] | {"label": f"{record['label']} + transport"}
+
+
 def to_frame(records: Iterable[Record] | Mapping[Any, list[Record]]) -> pd.DataFrame:
     """Return a row for each record: its label, method, seed and metrics.
 

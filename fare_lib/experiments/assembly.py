@@ -56,7 +56,8 @@ def build_module(
         return ObjectiveModule(encoder, objective, data, settings.schedule, seed=seed)
     kind: Any = ContrastiveModule
     if settings.top_k is not None:
-        options = {name: getattr(settings, name) for name in ("top_k", "top_k_classifier")}
+        names = ("top_k", "top_k_classifier", "top_k_all")
+        options = {name: getattr(settings, name) for name in names}
         kind = partial(ReweightedModule, labelled=labelled, **options)
     return kind(
         encoder,
@@ -64,6 +65,7 @@ def build_module(
         data,
         settings.schedule,
         adversary_weight=settings.adversary_weight,
+        adversary_steps=settings.adversary_steps,
         seed=seed,
         **penalty_weights(settings),
     )

@@ -1,4 +1,4 @@
-"""The four presets of each experiment."""
+"""The presets of each experiment."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ from fare_lib.checks import check_choice
 from fare_lib.experiments.settings import Settings
 from fare_lib.experiments.tasks import TASKS
 
-PRESETS = ("smoke", "quick", "cpu", "paper")
+PRESETS = ("smoke", "quick", "cpu", "long", "paper")
 
 
 def preset_settings(experiment: str, method: str, preset: str, **changes: Any) -> Settings:
-    """Return a method's settings under ``smoke``, ``quick``, ``cpu`` or ``paper``.
+    """Return a method's settings under ``smoke``, ``quick``, ``cpu``, ``long`` or ``paper``.
 
     ``changes`` are applied as :meth:`Settings.changed` does.
 

@@ -50,7 +50,7 @@ class Settings:
         loss: Keyword arguments of :func:`~fare_lib.make_loss`, or of the baseline.
         leak_weight: Add this multiple of :func:`~fare_lib.leak_penalty` on the backbone's output.
         kernel_leak_weight: The same, for :func:`~fare_lib.kernel_leak_penalty`.
-        adversary_weight: The final strength of a gradient-reversal adversary on that output.
+        adversary_weight: The final strength of an adversary on that output.
         recolour: Give each view a fresh colour: an oracle, not a method.
         erase: Also score the representation after LEACE.
         examine: Also record what the chapters' figures need. For ColorMNIST, that is accuracy
@@ -62,6 +62,11 @@ class Settings:
         top_k: Weight the anchors as Chai and Wang do, by the loss of this share of the labelled
             rows, the worst ones. See :class:`~fare_lib.training.ReweightedModule`.
         top_k_classifier: That method's classifier descends the top-k loss too, or else the mean.
+        top_k_all: That method reads all the labelled rows in every step, not a batch of them.
+        adversary_steps: The adversary takes this many steps to the encoder's one, with an
+            optimiser of its own; 5 works well. With 0, it is plain gradient reversal.
+        transport: Also score the representation after :class:`~fare_lib.TransportEraser`, which
+            learns from half of the training rows. The probes learn from the other half.
     """
 
     experiment: str = "colormnist"
@@ -88,6 +93,9 @@ class Settings:
     equalise: float = 0.0
     top_k: float | None = None
     top_k_classifier: bool = True
+    top_k_all: bool = False
+    adversary_steps: int = 0
+    transport: bool = False
 
     def __post_init__(self) -> None:
         check_choice("experiment", self.experiment, TASKS)
@@ -97,8 +105,9 @@ class Settings:
         check_count("seed", self.seed, least=0)
         for name in (*PENALTIES, "adversary_weight", "equalise"):
             check_positive(name, getattr(self, name), or_zero=True)
-        for name in ("full_data", "recolour", "erase", "examine", "adam_probe", "top_k_classifier"):
-            check_flag(name, getattr(self, name))
+        check_count("adversary_steps", self.adversary_steps, least=0)
+        for flag in (flag for flag in fields(self) if flag.type is bool):
+            check_flag(flag.name, getattr(self, flag.name))
         if self.score_every is not None:
             check_count("score_every", self.score_every)
         if self.rows is not None:
@@ -130,15 +139,18 @@ class Settings:
             self.criterion()
         if self.equalise and self.data.known < 1:
             raise ValueError("the equalised probe needs every row's group")
-        if self.erase and self.data.assumed:
-            raise ValueError("erase reads the protected attributes, so leave out assumed")
+        if self.adversary_steps and not self.adversary_weight:
+            raise ValueError("adversary_steps needs adversary_weight")
+        for name in (name for name in ("erase", "transport") if getattr(self, name)):
+            if self.data.assumed:
+                raise ValueError(f"{name} reads the protected attributes, so leave out assumed")
+            if self.data.known < 1:
+                raise ValueError(f"{name} needs every attribute, so known must be 1")
         if self.data.known < 1:
             copes = self.method in ("infonce", UNTRAINED) or self.loss.get("missing")
             copes = copes or (
                 self.method in BASELINES and not BASELINES[self.method].uses_attributes
             )
-            if self.erase:
-                raise ValueError("erase needs every attribute, so known must be 1")
             if not self.data.guess_groups and (penalised or not copes):
                 raise ValueError(
                     f"{self.label} needs every attribute: set guess_groups=true, or use kde-fare "
@@ -149,6 +161,8 @@ class Settings:
         if self.top_k is None:
             if not self.top_k_classifier:
                 raise ValueError("top_k_classifier needs top_k")
+            if self.top_k_all:
+                raise ValueError("top_k_all needs top_k")
             return
         check_share("top_k", self.top_k, "labelled rows")
         if self.method in BASELINES:

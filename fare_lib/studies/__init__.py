@@ -7,10 +7,10 @@ from typing import Any
 from fare_lib.checks import check_choice
 from fare_lib.experiments import record_path, sweep
 from fare_lib.records import Record
-from fare_lib.studies import celeba, colormnist, demographics, partial_labels
+from fare_lib.studies import celeba, colormnist, crossing, demographics, partial_labels, reweighting
 from fare_lib.studies.tuning import NamedRuns
 
-_MODULES: list[Any] = [colormnist, celeba, partial_labels, demographics]
+_MODULES: list[Any] = [colormnist, crossing, celeba, partial_labels, demographics, reweighting]
 NAMED_RUNS: dict[str, Callable[[], NamedRuns]] = {
     study: runs for module in _MODULES for study, runs in module.STUDIES.items()
 }

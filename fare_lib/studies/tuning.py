@@ -15,7 +15,7 @@ Changes = dict[str, Any]
 NamedRuns = list[tuple[Any, Settings]]
 
 
-def with_seeds(rows: dict[str, Settings], seeds: Iterable[int]) -> NamedRuns:
+def with_seeds(rows: dict[Any, Settings], seeds: Iterable[int]) -> NamedRuns:
     """Return every row at each seed, seed by seed."""
     return [(name, run.changed(seed=seed)) for seed in seeds for name, run in rows.items()]
 

@@ -2,13 +2,14 @@
 
 import warnings
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from fare_lib.checks import check_choice
-from fare_lib.losses.adversary import Adversary, ramp
+from fare_lib.losses.adversary import Adversary, TrainedAdversary, ramp
 from fare_lib.losses.criterion import NO_NEGATIVES, ContrastiveLoss
 from fare_lib.losses.distributed import gather_rows
 from fare_lib.losses.penalty import PENALTIES, penalty_weights, weighted_penalties
@@ -26,7 +27,8 @@ class ContrastiveModule(StepModule):
     """An encoder, its criterion and its data.
 
     The weights add :func:`~fare_lib.leak_penalty`, :func:`~fare_lib.kernel_leak_penalty`
-    and a gradient-reversal adversary, each on the backbone's output.
+    and an adversary, each on the backbone's output. The adversary takes ``adversary_steps`` steps
+    with an optimiser of its own, or with 0 stands behind a reversed gradient.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class ContrastiveModule(StepModule):
         leak_weight: float = 0.0,
         kernel_leak_weight: float = 0.0,
         adversary_weight: float = 0.0,
+        adversary_steps: int = 0,
         seed: int = 0,
         **more_weights: float,
     ) -> None:
@@ -48,7 +51,10 @@ class ContrastiveModule(StepModule):
         for name, weight in more_weights.items():
             check_choice("argument", name, PENALTIES)
             setattr(self, name, weight)
-        self.adversary = Adversary(encoder.width, data.z, seed=seed) if adversary_weight else None
+        kind: Any = (
+            partial(TrainedAdversary, steps=adversary_steps) if adversary_steps else Adversary
+        )
+        self.adversary = kind(encoder.width, data.z, seed=seed) if adversary_weight else None
 
     @property
     def penalised(self) -> bool:

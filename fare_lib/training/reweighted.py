@@ -33,6 +33,7 @@ class ReweightedModule(ContrastiveModule):
         top_k: k, as a share of the labelled rows in a step.
         top_k_classifier: The classifier descends V, as on the authors' slides. With False it
             descends the mean loss, as in their script.
+        top_k_all: Take V over all the labelled rows in every step, as their script does.
         options: Those of :class:`ContrastiveModule`.
 
     Attributes:
@@ -51,6 +52,7 @@ class ReweightedModule(ContrastiveModule):
         labelled: Tensor,
         top_k: float,
         top_k_classifier: bool = True,
+        top_k_all: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(encoder, criterion, data, schedule, **options)
@@ -69,7 +71,7 @@ class ReweightedModule(ContrastiveModule):
             # Not even the history may read an attribute. Data that can edit z are made from it.
             self.data = replace(data, z=torch.zeros(data.z.shape))
 
-        self.top_k, self.top_k_classifier = top_k, top_k_classifier
+        self.top_k, self.top_k_classifier, self.top_k_all = top_k, top_k_classifier, top_k_all
         self.classifier = nn.utils.skip_init(
             nn.Linear, encoder.width, int(data.y[labelled].max()) + 1
         )
@@ -96,7 +98,9 @@ class ReweightedModule(ContrastiveModule):
     def step_loss(self, batch: Tensor, step: int) -> Tensor:
         generator = seeded(self.seed, self.current_epoch, step, 0)  # the plain module's views
         views = self.data.views(batch, generator)
-        drawn = self.labelled[torch.randperm(len(self.labelled), generator=generator)[: len(views)]]
+        drawn = self.labelled
+        if not self.top_k_all:
+            drawn = drawn[torch.randperm(len(drawn), generator=generator)[: len(views)]]
         prefetch(self.data, drawn, rows := send(drawn, batch.device))
         loss, weights, top = self.reweighted_loss(views, self.data.z[batch], rows)
         self.weight_sums[batch] += weights.view(-1, len(batch)).mean(0)

@@ -9,6 +9,7 @@ from fare_lib import METHODS, make_loss
 from fare_lib.experiments import (
     PRESETS,
     Settings,
+    after_transport,
     load_record,
     load_splits,
     preset_settings,
@@ -83,7 +84,7 @@ def test_a_sweep_skips_finished_runs_until_the_method_changes(tmp_path, monkeypa
 
 def test_keys_follow_values_not_spelling():
     assert tiny(temperature=1).key == tiny(temperature=1.0).key != tiny(temperature=2).key
-    assert len({preset_settings("colormnist", "fare", name).key for name in PRESETS}) == 4
+    assert len({preset_settings("colormnist", "fare", name).key for name in PRESETS}) == 5
 
 
 def test_committed_records_open_and_sit_under_their_current_key():
@@ -91,3 +92,12 @@ def test_committed_records_open_and_sit_under_their_current_key():
     assert paths
     for path in paths:
         assert record_path(Settings.from_dict(load_record(path)["settings"]), path.parent) == path
+
+
+def test_transport_is_scored_beside_the_run_and_changes_nothing_in_it():
+    plain = preset_settings("colormnist", "untrained", "smoke", rows=2000, encoder="lenet")
+    record = run(plain.changed(transport=True), **QUIET).record
+    assert record["metrics"] == run(plain, **QUIET).metrics
+    assert after_transport(record)["metrics"]["r2_linear"] < 0.1 < record["metrics"]["r2_linear"]
+    with pytest.raises(ValueError, match="transport needs every attribute"):
+        preset_settings("adult", "infonce", "smoke", transport=True, known=0.5)

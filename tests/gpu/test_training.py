@@ -25,6 +25,8 @@ pytestmark = pytest.mark.usefixtures("drawn_celeba", "stand_in_backbone", "quick
 EXTRAS = {
     "penalties": ("kde-fare", {"leak_weight": 1, "kernel_leak_weight": 1, "adversary_weight": 1}),
     "reweighting": ("infonce", {"top_k": 0.5}),
+    "trained adversary": ("infonce", {"adversary_weight": 1, "adversary_steps": 2}),
+    "all labelled rows": ("infonce", {"top_k": 0.5, "top_k_all": True}),
 }
 CASES = {method: (method, {}) for method in RUN_METHODS} | EXTRAS
 REFUSED = {("colormnist", method) for method in ("vfae", "hardt", "tac")}

@@ -127,3 +127,12 @@ def test_a_resumed_run_is_identical_to_an_unbroken_one(tmp_path):
 def test_what_cannot_be_reweighted_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         module(**options)
+
+
+@pytest.mark.parametrize(("top_k_all", "count"), [(False, 32), (True, len(ROWS))])
+def test_a_step_reads_a_batch_of_the_labelled_rows_or_all_of_them(top_k_all, count):
+    found, counts = module(top_k_all=top_k_all), set()
+    loss = found.reweighted_loss
+    found.reweighted_loss = lambda *given: counts.add(len(given[2].unique())) or loss(*given)
+    train(found, accelerator="cpu")
+    assert counts == {count}

@@ -1,5 +1,6 @@
 """What a run asks of a data set."""
 
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fare_lib.data.partial import hide_attributes
+from fare_lib.erasing import TransportEraser, fit_eraser
 from fare_lib.numerics import seeded
 from fare_lib.training import StepModule, embed
 
@@ -78,3 +80,20 @@ def embed_splits(module: StepModule, training: Any, held_out: Any) -> dict[str, 
         arrays = {"h": embed(module.encoder, part), "z": part.z, "y": part.y}
         found |= {f"{name}_{letter}": array.numpy() for letter, array in arrays.items()}
     return found
+
+
+def erasures(
+    settings: "Settings", arrays: dict[str, np.ndarray]
+) -> Iterator[tuple[str, dict[str, np.ndarray], Callable[[np.ndarray], np.ndarray]]]:
+    """For each eraser asked for, yield its field in the record, the erased arrays, and itself."""
+
+    def after(erase: Any, rows: slice) -> tuple[dict[str, np.ndarray], Any]:
+        found = arrays | {f"train_{letter}": arrays[f"train_{letter}"][rows] for letter in "hzy"}
+        return found | {name: erase(found[name]) for name in ("train_h", "test_h")}, erase
+
+    h, z = arrays["train_h"], arrays["train_z"]
+    if settings.erase:
+        yield "erased", *after(fit_eraser(h, z), slice(None))
+    if settings.transport:  # its own rows would look cleaner to a probe than new ones do
+        eraser = TransportEraser(random_state=settings.seed).fit(h[::2], sensitive=z[::2])
+        yield "transported", *after(eraser.transform, slice(1, None, 2))

@@ -17,6 +17,8 @@ _SMALL: Changes = {"temperature": 0.2, "learning_rate": 3e-3, "weight_decay": 0.
 _SMALL |= {"least_area": 0.5, "flip": True, "colour_strength": 0.5, "blur": False}
 _SMALL |= {"face_only": True, "pooled": True}
 _CPU = _SMALL | {"epochs": 8, "mixed_precision": True, "score_every": 2}
+_LONG = _CPU | {"epochs": 60, "score_every": 15, "temperature": 0.1}
+_LONG |= {"learning_rate": 1e-2, "weight_decay": 1.0}
 _ADAPTER = _SMALL | {"encoder": "mlp", "epochs": 4, "size": 84, "pretrained": "dinov2-small"}
 # The paper gives the size, encoder, head, augmentation, optimiser, batch, epochs and probe.
 _PAPER: Changes = {"size": 128, "encoder": "resnet18", "optimizer": "lars", "batch_size": 512}
@@ -44,6 +46,7 @@ class CelebATask(GroupTask):
         "smoke": _CPU | {"rows": 512, "epochs": 2, "batch_size": 128, "score_every": 1},
         "quick": _CPU | {"rows": 8000, "epochs": 4, "score_every": 1},
         "cpu": _CPU,
+        "long": _LONG,
         "paper": _PAPER,
     }
     tuned = {  # under cpu, the winners of the trials in studies.celeba
@@ -100,5 +103,6 @@ class AdapterTask(CelebATask):
         "smoke": _ADAPTER | {"rows": 256, "epochs": 2, "batch_size": 64, "size": 28},
         "quick": _ADAPTER | {"rows": 2000, "epochs": 16},
         "cpu": _ADAPTER,
+        "long": _ADAPTER | {"epochs": 20},
         "paper": _ADAPTER | {"size": 154, "pooled": False},
     }

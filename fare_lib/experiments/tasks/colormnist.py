@@ -1,6 +1,5 @@
 """ColorMNIST: how well the digit can be read, and how well the colour."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,7 @@ import torch
 
 from fare_lib.data.colormnist import ColorMNIST, load_colormnist
 from fare_lib.data.mnist import check_at_hand
-from fare_lib.erasing import fit_eraser
-from fare_lib.experiments.tasks.base import Changes, Task, embed_splits
+from fare_lib.experiments.tasks.base import Changes, Task, embed_splits, erasures
 from fare_lib.numerics import seeded, unit_rows
 from fare_lib.scoring.probes import fit_label_probe, fit_linear_probe, probe_all, r_squared
 from fare_lib.training import embed
@@ -30,6 +28,7 @@ _QUICK: Changes = {"temperature": 0.2, "least_area": 0.4, "degrees": 15.0}
 _QUICK |= {"epochs": 16, "batch_size": 512, "learning_rate": 1e-2, "weight_decay": 1.0}
 _CPU = _QUICK | {"full_data": True, "encoder": "gn-cnn", "temperature": 0.15}
 _CPU |= {"epochs": 6, "batch_size": 384, "mixed_precision": True}
+_LONG = _CPU | {"encoder": "wide-cnn", "epochs": 40, "batch_size": 512, "transport": True}
 # The paper gives the crop and flip, LARS with cosine decay, the batch and the epochs.
 _PAPER: Changes = {"least_area": 0.08, "flip": True, "optimizer": "lars", "epochs": 50}
 # The rest is from CCLK's code, until a method's tuned choices replace it.
@@ -45,6 +44,7 @@ class ColorMNISTTask(Task):
         "smoke": _QUICK | {"rows": 512, "epochs": 2, "batch_size": 128},
         "quick": _QUICK,
         "cpu": _CPU,
+        "long": _LONG,
         "paper": _PAPER,
     }
     tuned = {
@@ -95,7 +95,7 @@ class ColorMNISTTask(Task):
         return super().survey(settings, download=download)
 
     def score(self, settings: "Settings", *run: Any) -> dict[str, Any]:
-        """Run every probe. With ``erase``, run them again after LEACE."""
+        """Run every probe, and again after each eraser that the settings ask for."""
         module, training, _, arrays = run
         few = training.subset(slice(FEW_ROWS))
         shifted = [
@@ -104,16 +104,15 @@ class ColorMNISTTask(Task):
             if settings.examine
         ]
 
-        def probe(change: Callable[[np.ndarray], np.ndarray]) -> dict[str, Any]:
-            changed = arrays | {name: change(arrays[name]) for name in ("train_h", "test_h")}
-            train, test = ([changed[f"{side}_{x}"] for x in "hzy"] for side in ("train", "test"))
+        def probe(arrays: dict[str, np.ndarray], change: Any) -> dict[str, Any]:
+            train, test = ([arrays[f"{side}_{x}"] for x in "hzy"] for side in ("train", "test"))
             found = probe_all(train, test, settings.seed)
-            return found | ({"details": _details(changed, map(change, shifted))} if shifted else {})
+            if shifted:
+                found["details"] = _details(arrays, map(change, shifted), few.y.numpy())
+            return found
 
-        found = probe(lambda h: h)
-        if settings.erase:
-            found["erased"] = probe(fit_eraser(arrays["train_h"], arrays["train_z"]))
-        return found
+        erased = {name: probe(new, erase) for name, new, erase in erasures(settings, arrays)}
+        return probe(arrays, lambda h: h) | erased
 
     def glance(self, settings: "Settings", *run: Any) -> dict[str, Any]:
         """Run the two linear probes on a few rows."""
@@ -132,8 +131,8 @@ class ColorMNISTTask(Task):
         }
 
 
-def _details(arrays: dict[str, np.ndarray], shifted: Any) -> dict[str, Any]:
-    h, labels = arrays["test_h"], arrays["train_y"][:FEW_ROWS]
+def _details(arrays: dict[str, np.ndarray], shifted: Any, labels: np.ndarray) -> dict[str, Any]:
+    h = arrays["test_h"]
     accuracies = [(fit_label_probe(rows, labels)(h) == arrays["test_y"]).mean() for rows in shifted]
     directions = unit_rows(torch.tensor(h - h.mean(0)))[:SEARCHED]
     similarity = (directions[:QUERIES] @ directions.T).fill_diagonal_(-2)

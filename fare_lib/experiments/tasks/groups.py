@@ -9,8 +9,13 @@ import torch
 
 from fare_lib.baselines.hardt import Hardt
 from fare_lib.data.partial import group_numbers
-from fare_lib.erasing import fit_eraser
-from fare_lib.experiments.tasks.base import Task, embed_splits, known_attributes, labelled_rows
+from fare_lib.experiments.tasks.base import (
+    Task,
+    embed_splits,
+    erasures,
+    known_attributes,
+    labelled_rows,
+)
 from fare_lib.scoring.group_probes import fit_adam_probe, fit_binary_probe
 from fare_lib.scoring.probes import fit_linear_probe, r_squared
 from fare_lib.scoring.rates import count_outcomes, slide_measures, summarise  # noqa: F401 (a released name)
@@ -43,10 +48,7 @@ class GroupTask(Task):
             found["metrics"] |= _measures(found["outcomes"]["own"])
         if isinstance(module, ReweightedModule) and module.history:
             found["anchor_weights"] = _cell_weights(module, arrays)
-        if settings.erase:
-            erase = fit_eraser(arrays["train_h"], arrays["train_z"])
-            erased = {name: erase(arrays[name]) for name in ("train_h", "test_h")}
-            found["erased"] = _probe(settings, arrays | erased)
+        found |= {name: _probe(settings, erased) for name, erased, _ in erasures(settings, arrays)}
         sides = self.upper_sides(settings)
         names = [
             ", ".join(name if group >> bit & 1 else f"not {name}" for bit, name in enumerate(sides))

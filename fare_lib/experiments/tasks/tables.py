@@ -43,8 +43,9 @@ class TableTask(GroupTask):
         # script's schedule, with our cosine decay, and their share of labelled rows.
         paper = {"encoder": "mlp", "temperature": 0.5, "epochs": 500, "batch_size": 512}
         paper |= {"learning_rate": 1e-3, "weight_decay": 1e-6, "labelled": 0.2}
+        long = cpu | {"epochs": 10 * self.epochs}
         smoke = cpu | {"rows": 1024, "epochs": 2}
-        self.presets = {"smoke": smoke, "quick": cpu, "cpu": cpu, "paper": paper}
+        self.presets = {"smoke": smoke, "quick": cpu, "cpu": cpu, "long": long, "paper": paper}
         twins = {"hardt": "supervised", "kde-fare": "infonce", "untrained": "infonce"}
         best = self.best_trials | {new: self.best_trials.get(old, {}) for new, old in twins.items()}
         self.tuned = {"quick": best, "cpu": best}
@@ -91,7 +92,7 @@ class TableTask(GroupTask):
     def score(self, settings: "Settings", *run: Any) -> dict[str, Any]:
         """Add Chai and Wang's measures to the metrics."""
         found = super().score(settings, *run)
-        for part in (found, found["erased"]) if settings.erase else (found,):
+        for part in (found, *(found[name] for name in ("erased", "transported") if name in found)):
             theirs = slide_measures(part["outcomes"].get("own", part["outcomes"]["plain"]))
             part["metrics"] |= {name: float(value) for name, value in theirs.items()}
         return found

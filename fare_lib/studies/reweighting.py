@@ -1,0 +1,93 @@
+"""Chai and Wang's method at its best: every labelled row in each step, and longer training."""
+
+from fare_lib.experiments import Settings
+from fare_lib.experiments.presets import untuned_settings
+from fare_lib.records import Record
+from fare_lib.studies import celeba, demographics
+from fare_lib.studies.demographics import LABELLED, PROBLEMS, TOP_K
+from fare_lib.studies.tuning import Changes, NamedRuns, grid, with_seeds
+
+SEEDS = range(5)
+#: Every row starts from these rates. Where the best is at an end, ``WIDER`` adds the next one.
+RATES = [1e-3, 3e-3, 1e-2, 3e-2]
+_REWEIGHTED = {"labelled": LABELLED, "temperature": 0.5, "top_k": TOP_K, "top_k_all": True}
+_DECAYS = grid(weight_decay=[0.0, 1.0])
+#: Each row's method, its fixed settings, and the two choices that it tries at every rate.
+ROWS: dict[str, tuple[str, Changes, list[Changes]]] = {
+    "infonce": ("infonce", {"labelled": LABELLED}, grid(temperature=[0.1, 0.5])),
+    "reweighting": ("infonce", _REWEIGHTED, grid(top_k_classifier=[True, False])),
+    "supervised": ("supervised", {}, _DECAYS),
+    "chi-square-dro": ("chi-square-dro", {}, grid(smallest_share=[0.2, 0.5])),
+    "arl": ("arl", {}, _DECAYS),
+}
+#: TAC takes the supervised row's choices, and spends its eight trials on its own two weights.
+TAC_WEIGHTS = grid(gap_weight=[0.1, 0.3, 1.0, 3.0], triplet_weight=[0.1, 1.0])
+WIDER: dict[tuple[str, str], list[float]] = {}
+#: The position of each row's best trial, in the order of ``ROWS`` and then TAC.
+WINNERS = dict.fromkeys(PROBLEMS, (0,) * 6)
+#: The other values of k, as shares of the labelled rows.
+TOP_KS = (0.1, 0.25, 1.0)
+
+
+def merit(record: Record) -> float:
+    """Accuracy alone, unless the method reads the attribute anyway."""
+    return (celeba if record["settings"]["method"] == "tac" else demographics).merit(record)
+
+
+def base(problem: str) -> Settings:
+    """Return what a problem's rows share."""
+    experiment, changes, *_ = PROBLEMS[problem]
+    faces = {"epochs": 10} if "epochs" in changes else {}
+    return untuned_settings(experiment, "infonce", "long").changed(**changes | faces)
+
+
+def trials(problem: str, name: str) -> list[Settings]:
+    """Return one row's trials."""
+    if name == "tac":
+        start = _winner(problem, "supervised").changed(method="tac")
+        return [start.changed(**weights) for weights in TAC_WEIGHTS]
+    method, fixed, choices = ROWS[name]
+    start = base(problem).changed(method=method, loss={}, split="validation", **fixed)
+    rates = RATES + WIDER.get((problem, name), [])
+    return [start.changed(learning_rate=rate, **choice) for rate in rates for choice in choices]
+
+
+def _winner(problem: str, name: str) -> Settings:
+    return trials(problem, name)[WINNERS[problem][[*ROWS, "tac"].index(name)]]
+
+
+def rows(problem: str) -> dict[str, Settings]:
+    """Return a problem's runs at seed 0. ``infonce, matched`` is ``reweighting`` unweighted."""
+    found = {name: _winner(problem, name).changed(split="test") for name in (*ROWS, "tac")}
+    hardt, wrong = found["supervised"].changed(method="hardt"), PROBLEMS[problem][2]
+    equal = {"top_k": None, "top_k_all": False, "top_k_classifier": True}
+    return found | {
+        "untrained": found["infonce"].changed(method="untrained"),
+        "infonce, matched": found["reweighting"].changed(**equal),
+        "supervised, few": found["supervised"].changed(labelled=LABELLED),
+        "hardt": hardt,
+        "hardt, wrong": hardt.changed(assumed=wrong),
+        "tac, wrong": found["tac"].changed(assumed=wrong),
+    }
+
+
+def tests() -> NamedRuns:
+    """Five seeds of every row, and three at the other values of k, named by problem and row."""
+    main = {(problem, name): run for problem in PROBLEMS for name, run in rows(problem).items()}
+    others = {
+        (problem, f"reweighting, k={k}"): main[problem, "reweighting"].changed(top_k=k)
+        for problem in list(PROBLEMS)[:3]
+        for k in TOP_KS
+    }
+    return with_seeds(main, SEEDS) + with_seeds(others, SEEDS[:3])
+
+
+STUDIES = {
+    "reweighting-tune": lambda: [
+        ((problem, name), run)
+        for problem in PROBLEMS
+        for name in (*ROWS, "tac")
+        for run in trials(problem, name)
+    ],
+    "reweighting-test": tests,
+}
