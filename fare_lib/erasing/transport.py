@@ -22,6 +22,8 @@ FAINT = 0.08
 FEWEST_ROWS, MOST_VALUES = 10, 50_000_000
 #: With up to this many rows a round is quick, and misses more.
 FEW_ROWS = 4000
+#: Below this R² of the first guess, matching spreads would add more noise than it removes leak.
+SLIGHT = 0.15
 #: A group with fewer rows than this gets a warning.
 TINY_GROUP = 30
 
@@ -47,6 +49,8 @@ class TransportEraser(Eraser):
         rounds: The most times to guess and transport, each on what the last one left. By default
             2, or 4 for up to 4,000 rows. It stops when nothing more can be guessed.
         landmarks: By default 6 for one guessed column, 12 for two, and 24 or more beyond.
+            If neither this nor ``rounds`` is given, and the guess explains under 15% of each
+            attribute, the eraser only subtracts a linear regression on the guess.
 
     >>> rng = np.random.default_rng(0)
     >>> z = rng.choice(["a", "b"], 600)
@@ -83,20 +87,12 @@ class TransportEraser(Eraser):
             raise ValueError("X is the same in every row, so there is nothing to erase")
         spread = np.where(varies, x.std(0), np.inf)
         x = (x - self.mean_) / spread
-        basis = self._principal(x, spare=z.shape[1])
-        x, self.rounds_ = x @ basis, []
-
-        for number in range(self.rounds or (4 if len(x) <= FEW_ROWS else 2)):
-            guess, s = fit_guess(x, z, seed + number, linear=not number)
-            if guess is None:
-                break
-            usual = {1: 6, 2: 12}.get(s.shape[1], min(max(24, 2 * s.shape[1]), 100))
-            count = min(self.landmarks or usual, max(len(x) // 20, 2))
-            transport = fit_transport(x, s, count, seed)
-            self.rounds_.append({"guess": guess, "transport": transport})
-            x = np.vstack(
-                [apply_transport(transport, x[p], s[p]) for p in chunks(np.arange(len(x)))]
-            )
+        directions, count = self._principal(x, spare=z.shape[1])
+        basis = directions[:, :count]
+        erased, is_slight = self._fit_rounds(x @ basis, z, seed)
+        if is_slight and not self.dimensions and count < directions.shape[1]:
+            basis = directions  # no covariance was estimated, so none need be flattened
+            erased, _ = self._fit_rounds(x @ basis, z, seed)
         if not self.rounds_:
             kept = "only narrowed" if self.dimensions else "left as they are"
             message = f"the attributes could not be guessed from X, so the rows are {kept}"
@@ -105,7 +101,7 @@ class TransportEraser(Eraser):
         self.into_, self.n_features_out_ = basis / spread[:, None], self.dimensions or len(spread)
         self.back_ = basis.T * np.where(varies, spread, 0)
         if self.dimensions:
-            strongest = np.linalg.eigh(x.T @ x)[1][:, ::-1][:, : self.dimensions]
+            strongest = np.linalg.eigh(erased.T @ erased)[1][:, ::-1][:, : self.dimensions]
             self.back_ = np.pad(strongest, [(0, 0), (0, self.dimensions - strongest.shape[1])])
         return self
 
@@ -125,18 +121,37 @@ class TransportEraser(Eraser):
             out[start : start + CHUNK] = part @ back + (0 if self.dimensions else self.mean_)
         return out
 
+    def _fit_rounds(self, x: np.ndarray, z: np.ndarray, seed: int) -> tuple[np.ndarray, bool]:
+        """Set ``rounds_``. Return the erased rows, and whether there was little to erase."""
+        self.rounds_, is_slight = [], False
+        for number in range(self.rounds or (4 if len(x) <= FEW_ROWS else 2)):
+            guess, s = fit_guess(x, z, seed + number, linear=not number)
+            if guess is None:
+                break
+            if not (number or self.landmarks or self.rounds):
+                is_slight = _explained(s, z) < SLIGHT
+            usual = {1: 6, 2: 12}.get(s.shape[1], min(max(24, 2 * s.shape[1]), 100))
+            count = 1 if is_slight else min(self.landmarks or usual, max(len(x) // 20, 2))
+            transport = fit_transport(x, s, count, seed)
+            self.rounds_.append({"guess": guess, "transport": transport})
+            parts = chunks(np.arange(len(x)))
+            x = np.vstack([apply_transport(transport, x[part], s[part]) for part in parts])
+            if is_slight:
+                break
+        return x, is_slight
+
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _principal(self, x: np.ndarray, spare: int) -> np.ndarray:
-        """Return the principal directions to work in. Each guess uses up one ``spare`` direction.
+    def _principal(self, x: np.ndarray, spare: int) -> tuple[np.ndarray, int]:
+        """Return the principal directions, and how many to work in, with ``spare`` ones to use up.
 
         A covariance in d dimensions takes of the order of d² rows to estimate, and its errors leak.
         """
         variances, directions = (part[..., ::-1] for part in np.linalg.eigh(x.T @ x))
         needed = np.searchsorted(variances.cumsum(), (1 - FAINT) * variances.sum()) + 1
         count = self.dimensions + spare if self.dimensions else max(needed, round(len(x) ** 0.5))
-        return directions[:, variances > ROUNDING * variances[0]][:, :count]
+        return directions[:, variances > ROUNDING * variances[0]], int(count)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -145,6 +160,11 @@ class TransportEraser(Eraser):
 
 
 _FLOATS = [np.float64, np.float32]
+
+
+def _explained(s: np.ndarray, z: np.ndarray) -> float:
+    """Return the largest squared correlation between a guess and an attribute's column."""
+    return float(np.square((s - s.mean(0)).T @ z / len(z) / s.std(0)[:, None]).max())
 
 
 def _targets(attributes: list[Any]) -> np.ndarray:

@@ -26,7 +26,7 @@ WIDER: dict[tuple[str, str], list[float]] = {}
 #: The position of each row's best trial, in the order of ``ROWS`` and then TAC.
 WINNERS = dict.fromkeys(PROBLEMS, (0,) * 6)
 #: The other values of k, as shares of the labelled rows.
-TOP_KS = (0.1, 0.25, 1.0)
+TOP_KS = (0.25, 1.0)
 
 
 def merit(record: Record) -> float:

@@ -99,3 +99,17 @@ def test_the_adversary_wins_an_easy_case(monkeypatch):
     )
     without, against = (leak(erase(x), Z) for erase in fits)
     assert without > 0.5 and against < without / 2
+
+
+def test_a_slight_leak_is_removed_with_little_else_changed():
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=6000)
+    x = rng.normal(size=(6000, 80)) @ np.diag(np.geomspace(3, 0.1, 80)) @ rng.normal(size=(80, 80))
+    x += 0.5 * z[:, None] * x[:, :1].std() * np.corrcoef(x.T)[0]
+
+    def gap(rows):
+        return abs(np.corrcoef(rows[3000:, 0], z[3000:])[0, 1])
+
+    erased = TransportEraser().fit(x[:3000], sensitive=z[:3000]).transform(x)
+    assert gap(erased) < 0.08 < 0.2 < gap(x)
+    assert np.linalg.matrix_rank(erased - erased.mean(0), tol=1e-6) >= 79
