@@ -36,6 +36,10 @@ OTHERS = {
     "reweighting": ("#CC6677", "H"),
     "chi-square-dro": ("#117733", "^"),
     "arl": ("#661100", "v"),
+    "frozen fare": ("#8C510A", "h"),
+    "transport": ("#AA4499", "P"),
+    "cells": ("#44AA99", "h"),
+    "CorrelationRemover": ("#DDCC77", "p"),
 }
 
 
@@ -43,6 +47,20 @@ def style(name: str) -> dict[str, Any]:
     """Return the ``color`` and ``marker`` of a method, or of one of the other rows."""
     colour, marker = OTHERS[name] if name in OTHERS else (COLOURS[name], MARKERS[name])
     return {"color": colour, "marker": marker}
+
+
+def row_style(name: str) -> dict[str, Any]:
+    """Return the style of the method in a row's name. A row that adds to the method is hollow.
+
+    A name with no method in it, such as a reader's own row, gets a red star.
+
+    >>> row_style("kde-fare + penalties")
+    {'color': '#0072B2', 'marker': 'o', 'markerfacecolor': 'white'}
+    """
+    parts = [part.split(",")[0] for part in name.split(" + ") if part != "CGL"]
+    known = [part for part in parts[:1] if part in COLOURS | OTHERS]
+    look = style(known[0]) if known else {"color": "#E41A1C", "marker": "*"}
+    return look | ({"markerfacecolor": "white"} if parts[1:] else {})
 
 
 def use_book_style() -> None:

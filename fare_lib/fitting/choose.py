@@ -19,6 +19,7 @@ from fare_lib.fitting.prepare import Prepared, Rows
 from fare_lib.fitting.recipes import ERASERS
 from fare_lib.reading.attributes import Column
 from fare_lib.scoring import r_squared
+from fare_lib.scoring.certificates import at_least_measured, certificate
 
 #: The largest R² that is aimed for, unless the user names one.
 LEAK = 0.1
@@ -98,6 +99,9 @@ def choose(
         with catch_warnings(action="ignore", category=RuntimeWarning):
             h = fitted(candidate, seen)(values[probed]).numpy()
         leaks = strongest_leaks(h, attributes, people, seed)
+        if candidate.method == "cells" and all(np.ptp(z.values) for z in attributes):
+            found = certificate(h.argmax(1), attributes, np.arange(len(h)), people)
+            leaks = at_least_measured(leaks, found)
         trial = candidate._asdict() | {"width": h.shape[1], "kept": _kept(h, wanted, people, seed)}
         trial |= {"leaks": leaks, "on_target": max(leaks.values()) <= leak}
         trials.append(trial | {"collapsed": not np.ptp(h, axis=0).any()})

@@ -25,7 +25,7 @@ from fare_lib.auditing.summary import MEANS, best_r2, with_interval
 from fare_lib.fitting.encoder import ENCODER_FILE, FittedEncoder
 from fare_lib.folders import RECORD_FILE, all_or_none, claimed
 from fare_lib.records import write_record
-from fare_lib.scoring.certificates import promises
+from fare_lib.scoring.certificates import at_least_measured, promises
 
 FILES = (RECORD_FILE, ENCODER_FILE, "report.html")
 _SIDES = ("before", "after")
@@ -163,6 +163,7 @@ def _named(trial: dict[str, Any]) -> str:
 def _verdict(record: dict[str, Any], aim: float) -> Text:
     """Say whether the aim was met on the held-out rows, which the choice never saw."""
     leaks = {name: best_r2(found) for name, found in record["after"]["attributes"].items()}
+    leaks = at_least_measured(leaks, record["after"].get("certificate"))
     if missed := ", ".join(f"{name} has {r2:.3f}" for name, r2 in leaks.items() if r2 > aim):
         return Text(
             f"The aim of R2 at most {aim:g} was MISSED on held-out rows: {missed}.", "warning"

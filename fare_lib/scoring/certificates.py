@@ -62,6 +62,21 @@ def certificate(
     return {**stamp("certificate"), **sizes, "attributes": found, "warnings": doubts}
 
 
+def at_least_measured(leaks: dict[str, float], found: dict[str, Any] | None) -> dict[str, float]:
+    """Raise each probe's R² to that of the cells' own means, if there is a certificate.
+
+    Those means are the best probe of all, and they use every row. Their R² is adjusted for the
+    number of cells, since each one explains a little by chance.
+    """
+    if not found:
+        return leaks
+    unfitted = (found["rows"] - 1) / max(found["rows"] - found["cells"], 1)
+    return {
+        name: max(r2, 1 - (1 - found["attributes"].get(name, {"r2": 0})["r2"]) * unfitted)
+        for name, r2 in leaks.items()
+    }
+
+
 def promises(found: dict[str, Any]) -> Iterator[str]:
     """Say in a sentence what is certified of each attribute. Bounds are rounded up."""
     for name, bounds in found["attributes"].items():

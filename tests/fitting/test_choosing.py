@@ -82,3 +82,12 @@ def test_the_command_keeps_one_label_and_judges_another(tmp_path, capsys):
     assert main(["fit", str(path), *flags.split(), "--quiet", "--out", str(tmp_path / "fair")]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "test kept label" in printed and "1. cells at strength 1 (chosen)" in printed
+
+
+def test_cells_are_judged_by_their_own_means_when_a_probe_misses_the_leak(monkeypatch):
+    monkeypatch.setattr("fare_lib.fitting.choose.strongest_leaks", lambda *_: {"sex": 0.0})
+    monkeypatch.setattr("fare_lib.fitting.report.best_r2", lambda found: 0.0)
+    table = TABLE.assign(hired=TABLE["sex"] == "male")
+    result = chosen(table, keep="hired", method="cells", strength=0.0)
+    assert result.record["choice"]["trials"][0]["leaks"]["sex"] > 0.5
+    assert "MISSED" in str(result)
