@@ -103,7 +103,7 @@ LONG = {
 
 def long_rows(known: float) -> dict[str, Settings]:
     """Return the ``long`` rows at seed 0, with a share of the attributes. SparseFARE has FARE's."""
-    rows = {"untrained": preset_settings("celeba-adapter", "untrained", "long")}
+    rows = {"untrained": preset_settings("celeba-adapter", "untrained", "long", score_every=5)}
     for name, row in LONG.items():
         share = 1.0 if name == "infonce" else known
         rows[name] = row.chosen("celeba-adapter", "long", known=share, score_every=5)

@@ -7,7 +7,6 @@ from fare_lib.studies import celeba, demographics
 from fare_lib.studies.demographics import LABELLED, PROBLEMS, TOP_K
 from fare_lib.studies.tuning import Changes, NamedRuns, grid, with_seeds
 
-SEEDS = range(5)
 #: Every row starts from these rates. Where the best is at an end, ``WIDER`` adds the next one.
 RATES = [1e-3, 3e-3, 1e-2, 3e-2]
 _REWEIGHTED = {"labelled": LABELLED, "temperature": 0.5, "top_k": TOP_K, "top_k_all": True}
@@ -20,11 +19,27 @@ ROWS: dict[str, tuple[str, Changes, list[Changes]]] = {
     "chi-square-dro": ("chi-square-dro", {}, grid(smallest_share=[0.2, 0.5])),
     "arl": ("arl", {}, _DECAYS),
 }
-#: TAC takes the supervised row's choices, and spends its eight trials on its own two weights.
-TAC_WEIGHTS = grid(gap_weight=[0.1, 0.3, 1.0, 3.0], triplet_weight=[0.1, 1.0])
-WIDER: dict[tuple[str, str], list[float]] = {}
+#: TAC takes the supervised row's choices, and spends its trials on its own two weights.
+TAC_WEIGHTS = grid(gap_weight=[0.01, 0.03, 0.1, 0.3, 1.0, 3.0], triplet_weight=[0.1, 1.0])
+WIDER: dict[str, dict[str, list[float]]] = {
+    "adult": {
+        "infonce": [3e-4],
+        "reweighting": [0.1, 0.3, 1.0],
+        "supervised": [0.1, 0.3],
+        "chi-square-dro": [0.1],
+        "arl": [3e-4],
+    },
+    "compas": {"infonce": [3e-4], "reweighting": [0.1], "chi-square-dro": [0.1]},
+    "table_5": {},
+    "table_6": {},
+}
 #: The position of each row's best trial, in the order of ``ROWS`` and then TAC.
-WINNERS = dict.fromkeys(PROBLEMS, (0,) * 6)
+WINNERS = {
+    "adult": (0, 10, 8, 7, 0, 4),
+    "compas": (0, 6, 5, 7, 5, 1),
+    "table_5": (0,) * 6,
+    "table_6": (0,) * 6,
+}
 #: The other values of k, as shares of the labelled rows.
 TOP_KS = (0.25, 1.0)
 
@@ -48,7 +63,7 @@ def trials(problem: str, name: str) -> list[Settings]:
         return [start.changed(**weights) for weights in TAC_WEIGHTS]
     method, fixed, choices = ROWS[name]
     start = base(problem).changed(method=method, loss={}, split="validation", **fixed)
-    rates = RATES + WIDER.get((problem, name), [])
+    rates = RATES + WIDER[problem].get(name, [])
     return [start.changed(learning_rate=rate, **choice) for rate in rates for choice in choices]
 
 
@@ -62,7 +77,7 @@ def rows(problem: str) -> dict[str, Settings]:
     hardt, wrong = found["supervised"].changed(method="hardt"), PROBLEMS[problem][2]
     equal = {"top_k": None, "top_k_all": False, "top_k_classifier": True}
     return found | {
-        "untrained": found["infonce"].changed(method="untrained"),
+        "untrained": base(problem).changed(method="untrained", labelled=LABELLED),
         "infonce, matched": found["reweighting"].changed(**equal),
         "supervised, few": found["supervised"].changed(labelled=LABELLED),
         "hardt": hardt,
@@ -72,14 +87,15 @@ def rows(problem: str) -> dict[str, Settings]:
 
 
 def tests() -> NamedRuns:
-    """Five seeds of every row, and three at the other values of k, named by problem and row."""
+    """Every row at its problem's seeds, and three seeds at other k, named by problem and row."""
     main = {(problem, name): run for problem in PROBLEMS for name, run in rows(problem).items()}
     others = {
         (problem, f"reweighting, k={k}"): main[problem, "reweighting"].changed(top_k=k)
         for problem in list(PROBLEMS)[:3]
         for k in TOP_KS
     }
-    return with_seeds(main, SEEDS) + with_seeds(others, SEEDS[:3])
+    runs = with_seeds(main, range(5)) + with_seeds(others, range(3))
+    return [(name, run) for name, run in runs if run.seed < PROBLEMS[name[0]][3]]
 
 
 STUDIES = {
