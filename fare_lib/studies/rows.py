@@ -5,13 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fare_lib.checks import check_count
-from fare_lib.experiments import Settings, load_record, record_path, sweep
+from fare_lib.experiments import Settings, load_record, sweep
 from fare_lib.experiments.presets import untuned_settings
 from fare_lib.records import Record
 from fare_lib.studies.tuning import Changes
-
-#: No stored row has more seeds than this.
-MOST_SEEDS = 10
 
 
 def row_settings(experiment: str, preset: str, row: Changes) -> Settings:
@@ -49,13 +46,29 @@ def row_records(
     """
     check_count("seeds", seeds)
     runs = {name: row_settings(experiment, preset, shared | row) for name, row in rows.items()}
-    found = {}
+    held, found = _by_row(stored), {}
     for name, run in runs.items():
         criterion = rows[name].get("criterion")
-        seeded = [run.changed(seed=run.seed + more) for more in range(max(seeds, MOST_SEEDS))]
-        paths = [record_path(one, folder) for one in seeded for folder in stored if not criterion]
-        records = {path.name: load_record(path) for path in paths if path.exists()}
-        found[name] = list(records.values()) or sweep(
-            seeded[:seeds], Path(out, "rows"), work=out, criterion=criterion
-        )
+        if criterion is None and _row_key(run) in held:
+            found[name] = [record for _, record in sorted(held[_row_key(run)].items())]
+        else:
+            seeded = [run.changed(seed=run.seed + more) for more in range(seeds)]
+            found[name] = sweep(
+                seeded, Path(out, "rows"), work=Path(out, "work"), criterion=criterion
+            )
+    return found
+
+
+def _row_key(settings: Settings) -> str:
+    """Runs are seeds of one row if they differ only in the seed, and in how often they scored."""
+    return settings.changed(seed=0, score_every=None).key
+
+
+def _by_row(folders: Sequence[str | Path]) -> dict[str, dict[int, Record]]:
+    found: dict[str, dict[int, Record]] = {}
+    for path in (path for folder in folders for path in Path(folder).glob("*.json")):
+        record = load_record(path)
+        settings = Settings.from_dict(record["settings"])
+        if record["key"] == settings.key:  # not a reader's criterion, nor an outdated method
+            found.setdefault(_row_key(settings), {}).setdefault(settings.seed, record)
     return found
