@@ -30,16 +30,9 @@ WIDER: dict[str, dict[str, list[float]]] = {
         "arl": [3e-4],
     },
     "compas": {"infonce": [3e-4], "reweighting": [0.1], "chi-square-dro": [0.1]},
-    "table_5": {},
-    "table_6": {},
 }
 #: The position of each row's best trial, in the order of ``ROWS`` and then TAC.
-WINNERS = {
-    "adult": (0, 10, 8, 7, 0, 4),
-    "compas": (0, 6, 5, 7, 5, 1),
-    "table_5": (0,) * 6,
-    "table_6": (0,) * 6,
-}
+WINNERS = {"adult": (0, 10, 8, 7, 0, 4), "compas": (0, 6, 5, 7, 5, 1)}
 #: The other values of k, as shares of the labelled rows.
 TOP_KS = (0.25, 1.0)
 
@@ -52,8 +45,7 @@ def merit(record: Record) -> float:
 def base(problem: str) -> Settings:
     """Return what a problem's rows share."""
     experiment, changes, *_ = PROBLEMS[problem]
-    faces = {"epochs": 10} if "epochs" in changes else {}
-    return untuned_settings(experiment, "infonce", "long").changed(**changes | faces)
+    return untuned_settings(experiment, "infonce", "long").changed(**changes)
 
 
 def trials(problem: str, name: str) -> list[Settings]:
@@ -87,21 +79,20 @@ def rows(problem: str) -> dict[str, Settings]:
 
 
 def tests() -> NamedRuns:
-    """Every row at its problem's seeds, and three seeds at other k, named by problem and row."""
-    main = {(problem, name): run for problem in PROBLEMS for name, run in rows(problem).items()}
+    """Five seeds of every row, and of the other values of k, named by problem and row."""
+    main = {(problem, name): run for problem in WINNERS for name, run in rows(problem).items()}
     others = {
         (problem, f"reweighting, k={k}"): main[problem, "reweighting"].changed(top_k=k)
-        for problem in list(PROBLEMS)[:3]
+        for problem in WINNERS
         for k in TOP_KS
     }
-    runs = with_seeds(main, range(5)) + with_seeds(others, range(3))
-    return [(name, run) for name, run in runs if run.seed < PROBLEMS[name[0]][3]]
+    return with_seeds(main | others, range(5))
 
 
 STUDIES = {
     "reweighting-tune": lambda: [
         ((problem, name), run)
-        for problem in PROBLEMS
+        for problem in WINNERS
         for name in (*ROWS, "tac")
         for run in trials(problem, name)
     ],
