@@ -4,6 +4,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
@@ -161,6 +162,17 @@ def draw_trials(ax: Axes, x: ArrayLike, trials: ArrayLike, **options: Any) -> No
     ax.set_yscale("linear")  # on a logarithmic axis, seaborn would average the logarithms
     sns.lineplot(x=x, y=y, errorbar=student_interval, ax=ax, **options)
     ax.set_yscale(scale)
+
+
+def draw_seeds(ax: Axes, values: pd.Series, label: str) -> None:
+    """Draw a table's column: a line for each name in the index, with its runs and their mean."""
+    names = list(dict.fromkeys(values.index))
+    ax.scatter(values, [names.index(name) for name in values.index], 18, "#332288", alpha=0.5, lw=0)
+    ax.scatter(values.groupby(level=0).mean()[names], range(len(names)), 110, "black", marker="|")
+    ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
+    ax.set_yticks(range(len(names)), names)
+    ax.grid(axis="y", color="0.92")
+    ax.set_axisbelow(True)
 
 
 def _bare(ax: Axes) -> None:

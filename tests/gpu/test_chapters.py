@@ -14,7 +14,7 @@ TRAINING = [
 
 
 def test_the_chapters_that_train_are_found():
-    assert {path.name[:2] for path in TRAINING} >= {"01", "02", "06", "09", "10", "11", "14"}
+    assert {path.name[:2] for path in TRAINING} >= {"01", "02", "06", "14"}
 
 
 @pytest.mark.parametrize("path", TRAINING, ids=lambda path: path.stem)

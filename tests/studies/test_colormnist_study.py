@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from fare_lib.experiments import after_erasure, preset_settings, to_frame
-from fare_lib.studies import STUDIES, chapter_rows, study_records
+from fare_lib.studies import STUDIES, chapter_rows, crossing, study_records
 from fare_lib.studies import colormnist as study
 from fare_lib.studies.tuning import best_trial
 
@@ -32,6 +32,24 @@ def test_the_cpu_rows_are_the_winners_of_their_stored_trials(name):
     if name == row.method:
         chosen = row.chosen("colormnist", "cpu", erase=False)
         assert preset_settings("colormnist", name, "cpu") == chosen
+
+
+@pytest.mark.parametrize("name", crossing.ADDED)
+def test_the_added_rows_are_the_winners_of_six_short_trials_too(name):
+    trials = crossing.ADDED[name].tried("colormnist", "cpu", **study.SHORT)
+    best = best_trial(trials, RESULTS / "cross-tune", study.cpu_merit)
+    assert (len(trials), best) == (6, crossing.ADDED[name].winner)
+
+
+@pytest.mark.parametrize("name", crossing.WINNERS)
+def test_each_weighting_has_the_best_of_the_same_penalties(name):
+    trials = [run for row, run in crossing.penalty_trials() if row == name]
+    assert [
+        run.changed(**same) for run, same in zip(trials, crossing.PENALTIES, strict=True)
+    ] == trials
+    assert (
+        best_trial(trials, RESULTS / "cross-penalties", study.cpu_merit) == crossing.WINNERS[name]
+    )
 
 
 def test_the_recipe_is_the_one_design_trial_that_met_the_aim():

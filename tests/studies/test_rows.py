@@ -1,0 +1,62 @@
+"""A reader adds a row to a chapter's dict: only that row is trained, and it is shown."""
+
+import re
+
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from fare_lib.experiments import load_record, record_path
+from fare_lib.records import write_record
+from fare_lib.studies.rows import row_records, row_settings
+from tests.chapter_cells import cells_for, execute
+from tools import book
+
+NOTEBOOKS = book.ROOT / "notebooks"
+OWN_WEIGHTING = """
+import torch, fare_lib
+class Manhattan(fare_lib.Weighting):
+    def logits(self, z):
+        return -torch.cdist(z, z, p=1) / 20
+mine = fare_lib.ContrastiveLoss(Manhattan(3))
+"""
+#: Each chapter's added row, the cells that show its rows, its new runs, and its figures of them.
+ADDED = {
+    "09_colormnist": (
+        "criterion=mine, full_data=False, rows=256",
+        r"\b(runs|scores|first)\b",
+        1,
+        5,
+    ),
+    "10_celeba": ("method='kde-fare', score_every=1", r"\bscratch\b", 1, 2),
+    "11_partial_labels": ("method='kde-fare', missing=True, size=28", r"\b(frame|LOOKS)\b", 3, 2),
+    "12_without_demographics": ("method='kde-fare', rows=512", r"\badult_rows\b", 1, 1),
+}
+
+
+@pytest.mark.parametrize("chapter", ADDED)
+@pytest.mark.usefixtures("drawn_celeba", "stand_in_backbone", "brief")
+def test_only_an_added_row_is_trained_and_it_is_shown(chapter, monkeypatch, tmp_path):
+    row, pattern, runs, figures = ADDED[chapter]
+    path, parts = NOTEBOOKS / f"{chapter}.ipynb", []
+    monkeypatch.setattr("fare_lib.notebook.display", lambda part, **_: parts.append(part))
+    end, entry = re.compile(r"(?ms)^(ROWS = \{.*?)^\}"), f"'my row': dict({row}, epochs=1)"
+    sources = [end.sub(rf"\1{entry}}}", cell) for cell in cells_for(path, re.compile(pattern))]
+    execute(path, [OWN_WEIGHTING, *sources], preset="smoke", rerun=tmp_path)
+
+    assert len(list((tmp_path / "rows").glob("*.json"))) == runs
+    assert any("| my row" in getattr(part, "data", "") for part in parts)
+    drawn = [part.findobj(Text) for part in parts if isinstance(part, Figure)]
+    assert sum("my row" in map(Text.get_text, texts) for texts in drawn) == figures
+
+
+def test_a_row_gets_every_stored_seed_but_no_record_of_an_older_method(tmp_path):
+    rows = {"plain": {"rows": 256}}
+    first, second = row_records(rows, "adult", "smoke", out=tmp_path / "ours", seeds=2)["plain"]
+    where = {"stored": [tmp_path / "ours" / "rows"], "out": tmp_path / "yours"}
+    assert row_records(rows, "adult", "smoke", **where) == {"plain": [first, second]}
+
+    path = record_path(row_settings("adult", "smoke", rows["plain"]), where["stored"][0])
+    write_record(path, load_record(path) | {"key": "outdated"})
+    assert row_records(rows, "adult", "smoke", **where) == {"plain": [second]}
+    assert not where["out"].exists()
