@@ -12,10 +12,10 @@ def _knob(**values: list[float]) -> list[Changes]:
 
 #: The rows that ``cpu-tune`` lacks. Like its own, each gets six short trials.
 ADDED = {
-    "frozen fare": Contender("fare", _knob(rho=[0.01, 0.001, 0.0001]), 0, {"update": "frozen"}),
-    "kde-fare": Contender("kde-fare", _knob(negatives=[1.5, 2, 4]), 0),
+    "frozen fare": Contender("fare", _knob(rho=[0.01, 0.001, 0.0001]), 3, {"update": "frozen"}),
+    "kde-fare": Contender("kde-fare", _knob(negatives=[1.5, 2, 4]), 4),
     "trained adversary": Contender(
-        "infonce", _knob(adversary_weight=[3, 10, 30]), 0, {"adversary_steps": 5}
+        "infonce", _knob(adversary_weight=[3, 10, 30]), 4, {"adversary_steps": 5}
     ),
 }
 #: Every weighting then tries the same penalties, at full length.
@@ -24,7 +24,7 @@ PENALTIES: list[Changes] = [
     for linear, kernel in ((0.2, 5), (0.7, 20), (2, 100))
 ]
 #: The position of each weighting's best penalties.
-WINNERS = {"infonce": 0, "fair-infonce": 0, "cclk": 0, "fare": 0, "frozen fare": 0, "kde-fare": 0}
+WINNERS = {"infonce": 2, "fair-infonce": 0, "cclk": 0, "fare": 0, "frozen fare": 0, "kde-fare": 1}
 #: The weightings that come close to one another, and so have five seeds in place of three.
 LEADING = ("fair-infonce", "cclk", "kde-fare")
 
