@@ -1,8 +1,9 @@
 """CelebA: the paper's Table 2 and Figure 3 from scratch, and adapters on frozen features."""
 
 from fare_lib.experiments import Settings, preset_settings
+from fare_lib.experiments.presets import untuned_settings
 from fare_lib.records import Record
-from fare_lib.studies.tuning import Changes, Contender, NamedRuns, by_label, grid, with_seeds
+from fare_lib.studies.tuning import Changes, Contender, by_label, grid, with_seeds
 from fare_lib.weightings import KERNELS
 
 SEEDS = range(3)
@@ -50,39 +51,21 @@ def scratch_rows(preset: str = "cpu") -> dict[str, Settings]:
     return rows | {method: preset_settings("celeba", method, preset) for method in attention}
 
 
-#: Three full-length trials a row, which differ in its own knob alone. SparseFARE takes FARE's.
-LONG = {
-    "infonce": Contender("infonce", grid(temperature=[0.1, 0.2, 0.5]), 0),
-    "fair-infonce": Contender("fair-infonce", grid(temperature=[0.1, 0.2, 0.5]), 0),
-    "cclk, cosine": Contender("cclk", grid(ridge=[0.01, 1.0, 30.0]), 0),
-    "fare": Contender("fare", grid(rho=[0.01, 0.1, 1.0]), 0),
-    "kde-fare": Contender("kde-fare", grid(bandwidth=[0.3, 1.0, 2.0]), 0),
-}
-#: The shorter schedules that show how the effect grows with training.
-GROWTH = (4, 15)
-
-
 def long_trials() -> list[Settings]:
-    """Every row's trials under the ``long`` preset."""
-    where = {"split": "validation", "score_every": None}
-    return [run for row in LONG.values() for run in row.tried("celeba", "long", **where)]
-
-
-def long_rows() -> dict[str, Settings]:
-    """Return the runs of the table from scratch by name, at seed 0."""
-    rows = {"untrained": preset_settings("celeba", "untrained", "long")}
-    rows |= {name: row.chosen("celeba", "long") for name, row in LONG.items()}
-    return rows | {"sparse-fare": rows["fare"].changed(method="sparse-fare", tiled=False)}
-
-
-def growth_runs() -> NamedRuns:
-    """SimCLR and FARE on whole schedules of fewer epochs, named by method and length."""
-    rows = {
-        (name, epochs): long_rows()[name].changed(epochs=epochs, score_every=None)
-        for name in ("infonce", "fare")
-        for epochs in GROWTH
+    """Three trials of 60 epochs for each method, which differ in its own knob alone."""
+    long = {"preset": "long", "split": "validation", "epochs": 60, "score_every": 10}
+    long |= {"learning_rate": 1e-2, "weight_decay": 1.0, "temperature": 0.1}
+    knobs = {
+        "infonce": grid(temperature=[0.1, 0.2, 0.5]),
+        "fare": grid(rho=[0.01, 0.1, 1.0]),
+        "kde-fare": grid(bandwidth=[0.3, 1.0, 2.0]),
+        "cclk": grid(ridge=[0.01, 1.0, 30.0]),
     }
-    return with_seeds(rows, SEEDS)
+    return [
+        untuned_settings("celeba", method, "cpu").changed(**long | trial)
+        for method, trials in knobs.items()
+        for trial in trials
+    ]
 
 
 def paper_path() -> list[Settings]:
@@ -151,20 +134,12 @@ def adapter_runs() -> list[tuple[str, Settings]]:
     return [runs[0], *((name, run.changed(seed=seed)) for name, run in runs[1:] for seed in SEEDS)]
 
 
-def transported() -> Settings:
-    """The frozen features, scored after ``TransportEraser`` at its defaults."""
-    return preset_settings("celeba-adapter", "untrained", "cpu", encoder="identity", transport=True)
-
-
 STUDIES = {
     "celeba-tune": by_label(scratch_trials),
     "celeba-test": lambda: with_seeds(scratch_rows(), SEEDS),
     "celeba-long-tune": by_label(long_trials),
-    "celeba-long": lambda: with_seeds(long_rows(), SEEDS),
-    "celeba-growth": growth_runs,
     "celeba-paper": lambda: with_seeds(scratch_rows("paper"), [0]),
     "celeba-path": by_label(paper_path),
     "adapter-tune": by_label(recipe_trials),
     "adapter-test": adapter_runs,
-    "adapter-transport": lambda: with_seeds({"transport": transported()}, SEEDS),
 }

@@ -1,8 +1,7 @@
-"""ColorMNIST, like beside like: each weighting with and without the penalties, and long runs."""
+"""ColorMNIST, like beside like: each weighting with and without the penalties."""
 
-from fare_lib.experiments import Settings, after_transport, preset_settings
-from fare_lib.records import Record
-from fare_lib.studies.colormnist import CPU, SHORT, cpu_merit, cpu_runs
+from fare_lib.experiments import Settings
+from fare_lib.studies.colormnist import CPU, SHORT, cpu_runs
 from fare_lib.studies.tuning import Changes, Contender, NamedRuns, grid, named_trials, with_seeds
 
 
@@ -60,35 +59,8 @@ def tests() -> NamedRuns:
     return [(name, run) for name, run in runs if run.key not in held]
 
 
-_LONG_TRIALS = [
-    {"leak_weight": linear, "kernel_leak_weight": kernel} | shared
-    for linear, kernel in ((0.2, 5), (0.3, 1))
-    for shared in ({}, {"weight_decay": 0.3}, {"temperature": 0.25})
-]
-LONG = {
-    "kde-fare + penalties": Contender("kde-fare", _LONG_TRIALS, 0, {"negatives": 3}),
-    "cclk + penalties": Contender(
-        "cclk", _LONG_TRIALS, 0, {"kernel": "rbf", "width": 0.01, "ridge": 1.0}
-    ),
-}
-
-
-def long_merit(record: Record) -> float:
-    """Accuracy less nonlinear R², after transport."""
-    return cpu_merit(after_transport(record))
-
-
-def long_tests() -> NamedRuns:
-    """Three seeds of each winner under the ``long`` preset, and of the control."""
-    found = {name: row.chosen("colormnist", "long") for name, row in LONG.items()}
-    control = preset_settings("colormnist", "untrained", "long")
-    return with_seeds({"untrained": control} | found, range(3))
-
-
 STUDIES = {
     "cross-tune": lambda: named_trials(ADDED, "colormnist", "cpu", **SHORT),
     "cross-penalties": penalty_trials,
     "cross-test": tests,
-    "long-tune": lambda: named_trials(LONG, "colormnist", "long", split="validation"),
-    "long-test": long_tests,
 }
