@@ -23,7 +23,7 @@ PENALTIES: list[Changes] = [
     for linear, kernel in ((0.2, 5), (0.7, 20), (2, 100))
 ]
 #: The position of each weighting's best penalties.
-WINNERS = {"infonce": 2, "fair-infonce": 0, "cclk": 0, "fare": 0, "frozen fare": 0, "kde-fare": 1}
+WINNERS = {"infonce": 2, "fair-infonce": 0, "cclk": 0, "fare": 2, "frozen fare": 0, "kde-fare": 1}
 #: The weightings that come close to one another, and so have five seeds in place of three.
 LEADING = ("fair-infonce", "cclk", "kde-fare")
 
