@@ -13,12 +13,20 @@ parse:
   myst_enable_extensions: [colon_fence, dollarmath]
 
 sphinx:
-  extra_extensions:
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
-    - sphinx.ext.viewcode
-    - sphinx-mathjax-offline
   config:
+    extensions:  # Jupyter Book's own list has sphinx_thebe, whose script fails on every page
+      - jupyter_book
+      - myst_nb
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx.ext.viewcode
+      - sphinx-mathjax-offline
     autodoc_member_order: bysource
     autodoc_typehints: none
     autodoc_inherit_docstrings: false

@@ -39,6 +39,8 @@ parts:
         title: "14. Your own data"
       - file: notebooks/15_removing_what_is_there
         title: "15. Removing what is already there"
+      - file: book/which_method
+        title: "16. Which method, when"
       - file: book/teaching
   - caption: Reference
     chapters:
