@@ -1,22 +1,28 @@
 /* ColorMNIST's crops, and LeNet's two convolution blocks. See lenet_kernel.py.
  *
- * A vector holds one value from each of 16 images, so that 3 and 6 channels waste no lanes.
+ * A vector holds one value from each of several images, so that 3 and 6 channels waste no lanes.
  * An image is paper x colour, so the first convolution is a one-channel filter for each image.
  */
 #include <stddef.h>
 
+#ifdef __AVX512F__
 #define LANES 16
+#else
+#define LANES 8 /* vectors wider than the registers are slower than PyTorch */
+#endif
+#define PARTS (32 / LANES)
 #define FOR(i, n) for (int i = 0; i < (n); i++)
 #define UNROLLED(i, n) _Pragma("GCC unroll 32") FOR(i, n)
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int Ints __attribute__((vector_size(4 * LANES)));
 
-/* What the backward pass needs from the forward pass, for 16 images. */
+/* What the backward pass needs from the forward pass, for LANES images. */
 typedef struct {
     Floats colour[3], paper[32][32], first[6][28][28], pooled[6][14][14], second[16][10][10];
 } Group;
 
+int lanes(void) { return LANES; }
 size_t group_floats(void) { return sizeof(Group) / sizeof(float); }
 
 /* 1 - 2 / (e^2x + 1), with e^2x = 2^n e^r and a Taylor series for |r| < 0.35. */
@@ -138,20 +144,20 @@ static int inside(int pixel) { return pixel < 0 ? 0 : pixel > 27 ? 27 : pixel; }
 /* Fill `papers` with one less the ink of each view. The maps must not rotate. */
 void crop(int images, const float (*inks)[28][28], const float (*maps)[2][3], float (*papers)[32][32]) {
     FOR(n, images) {
-        Floats across[28][2] = {0}, rows[28][2] = {0};
+        Floats across[28][PARTS] = {0}, rows[28][PARTS] = {0};
         float weights[4];
         FOR(x, 32) {
             int first = cubic_taps(maps[n][0][0], maps[n][0][2], x, weights);
             FOR(k, 4) across[inside(first + k)][x / LANES][x % LANES] += weights[k];
         }
-        FOR(half, 2) FOR(x, 28) UNROLLED(y, 28) rows[y][half] += inks[n][y][x] * across[x][half];
+        FOR(part, PARTS) FOR(x, 28) UNROLLED(y, 28) rows[y][part] += inks[n][y][x] * across[x][part];
         FOR(y, 32) {
             int first = cubic_taps(maps[n][1][1], maps[n][1][2], y, weights);
-            FOR(half, 2) {
+            FOR(part, PARTS) {
                 Floats ink = {0}, one = ink + 1.0f;
-                UNROLLED(k, 4) ink += weights[k] * rows[inside(first + k)][half];
+                UNROLLED(k, 4) ink += weights[k] * rows[inside(first + k)][part];
                 Floats paper = (Floats)((Ints)(one - (Floats)((Ints)ink & (ink > 0))) & (ink < 1));
-                __builtin_memcpy(&papers[n][y][half * LANES], &paper, sizeof paper);
+                __builtin_memcpy(&papers[n][y][part * LANES], &paper, sizeof paper);
             }
         }
     }

@@ -16,8 +16,6 @@ from torch.nn.functional import pad
 
 from fare_lib.data.colormnist import SIZE, ColorMNIST
 
-LANES = 16
-
 
 @functools.cache
 def kernel() -> ctypes.CDLL:
@@ -34,7 +32,7 @@ def _addresses(*tensors: torch.Tensor) -> list[ctypes.c_void_p]:
 
 
 def _whole_groups(rows: torch.Tensor) -> torch.Tensor:
-    spare = -len(rows) % LANES
+    spare = -len(rows) % kernel().lanes()
     return (pad(rows.flatten(1), (0, 0, 0, spare)) if spare else rows).contiguous()
 
 
@@ -45,7 +43,7 @@ class Convolutions(torch.autograd.Function):
     def forward(ctx, paper, colours, *parameters):
         rows, paper, colours = len(paper), _whole_groups(paper), _whole_groups(colours)
         parameters = [parameter.contiguous() for parameter in parameters]
-        saved = torch.empty(len(paper) // LANES, kernel().group_floats())
+        saved = torch.empty(len(paper) // kernel().lanes(), kernel().group_floats())
         out = torch.empty(len(paper), 400)
         kernel().forward(len(saved), *_addresses(saved, paper, colours, *parameters, out))
         ctx.save_for_backward(saved, *parameters)
