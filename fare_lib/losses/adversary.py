@@ -28,7 +28,7 @@ def ramp(progress: float) -> float:
 class Adversary(nn.Module):
     """Gradient reversal (Ganin and Lempitsky, 2015), which shares the encoder's optimiser.
 
-    It is easily outrun: prefer :class:`TrainedAdversary`.
+    It is easily outrun: prefer :class:`~fare_lib.losses.adversary.TrainedAdversary`.
     Its loss is the mean over z's columns: cross-entropy for a column with two values, and the
     squared error in standard deviations for any other.
 
