@@ -43,3 +43,4 @@ sphinx:
     nb_code_prompt_hide: Hide {type}
     html_static_path: [book/static]
     html_css_files: [book.css]
+    html_js_files: [book.js]

@@ -38,9 +38,9 @@ OTHERS = {
     "chi-square-dro": ("#117733", "^"),
     "arl": ("#661100", "v"),
     "frozen fare": ("#8C510A", "h"),
-    "transport": ("#AA4499", "P"),
-    "cells": ("#44AA99", "h"),
-    "CorrelationRemover": ("#DDCC77", "p"),
+    "transport": ("#EE3377", "P"),
+    "cells": ("#009988", "h"),
+    "CorrelationRemover": ("#CCBB44", "p"),
 }
 
 

@@ -1,11 +1,14 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
 from fare_lib import METHODS, plots
-from fare_lib.notebook import markdown_table
+from fare_lib.notebook import markdown_table, slider_html
 from fare_lib.scoring.intervals import mean_interval
 
 
@@ -30,3 +33,13 @@ def test_images_are_laid_out_row_by_row():
 def test_intervals_over_three_seeds_cover_the_truth_as_often_as_they_claim():
     mean, half = mean_interval(np.random.default_rng(0).normal(size=(3, 20_000)))
     assert (np.abs(mean) < half).mean() == pytest.approx(0.95, abs=0.01)
+
+
+def test_a_slider_starts_at_its_own_frame_and_keeps_labels_as_text():
+    figures = {label: Figure(figsize=(1, 1)) for label in ('"><b>', "second")}
+    figures["second"].text(0.5, 0.5, "2")
+    page = BeautifulSoup(slider_html(figures, 'say "<i>"', start=1), "html.parser")
+    frames = json.loads(page.input["data-frames"])
+    assert [label for label, _ in frames] == list(figures) and not page.select("b, i")
+    assert page.img["src"] == frames[1][1] != frames[0][1]
+    assert (page.input["value"], page.span.text, page.img["alt"]) == ("1", "second", 'say "<i>"')

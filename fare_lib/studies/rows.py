@@ -30,8 +30,9 @@ def row_records(
     """Return each row's records by seed, and train only the rows that have none.
 
     Args:
-        rows: Each row's name, and its settings as :meth:`~fare_lib.experiments.Settings.changed` takes them. Under
-            ``criterion``, a row may give a loss of your own, as :func:`~fare_lib.experiments.sweep` takes it.
+        rows: Each row's name, and its settings as :meth:`~fare_lib.experiments.Settings.changed`
+            takes them. Under ``criterion``, a row may give a loss of your own, as
+            :func:`~fare_lib.experiments.sweep` takes it.
         stored: Folders of records. A row that is found there gets every seed that they hold.
         out: Where the other rows are trained, once. Their records go in its ``rows`` folder.
         seeds: How many seeds those get.
