@@ -45,6 +45,7 @@ parts:
   - caption: Reference
     chapters:
       - file: book/paper_and_book
+      - file: book/glossary
       - file: book/notation
       - file: book/setup
       - file: book/running

@@ -143,6 +143,11 @@ def test_each_chapter_has_a_student_edition(edition, path):
             assert (edition / target).exists()
 
 
+def test_the_site_offers_the_student_edition_of_every_chapter(edition):
+    offered = student.downloads(book.ROOT)
+    assert offered == {path.name: (edition / path.name).read_bytes() for path in book.chapters()}
+
+
 def test_a_new_weighting_takes_under_20_lines():
     chapter = book.read(book.ROOT / "notebooks" / "06_attention.ipynb")
     (one,) = (each for each in exercises(chapter) if each.answers == ["MyWeighting"])

@@ -230,6 +230,7 @@ def render() -> None:
         raise ChapterError("the site did not build cleanly; see the warnings above")
     check_site(ROOT / "_build" / "html", pages)
     write_bundle(ROOT / "_build" / "html" / bundle.NAME)
+    write_folder(ROOT / "_build" / "html" / "student", student.downloads(ROOT))
 
 
 def check_site(site: Path, pages: list[str]) -> None:

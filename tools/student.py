@@ -34,6 +34,12 @@ def student_chapter(path: Path) -> nbformat.NotebookNode:
     return notebook
 
 
+def downloads(root: Path) -> dict[str, bytes]:
+    """Return each student chapter by its file name, for its page on the site to offer."""
+    files = bundle.contents(root, student_chapter)
+    return {Path(name).name: file for name, file in files.items() if name.endswith(".ipynb")}
+
+
 def write_edition(root: Path, out: Path, *, overwrite: bool = False) -> None:
     """Write a folder that can be handed out alone, laid out as the Colab bundle is."""
     if out.resolve() == root.resolve():

@@ -1,4 +1,4 @@
-// Two aids for small screens: a figure opens at full size, and a wide table says that it scrolls.
+// A figure opens at full size, a wide table says that it scrolls, and exercises offer their notebook.
 
 function enlarge(picture) {
   const dialog = document.createElement("dialog");
@@ -21,13 +21,23 @@ addEventListener("DOMContentLoaded", () => {
       enlarge(picture);
     };
   }
-  for (const box of document.querySelectorAll(".pst-scrollable-table-container")) {
+  for (const table of document.querySelectorAll(".bd-article table")) {
+    const box = table.parentElement;
     const cue = document.createElement("p");
     cue.className = "scroll-cue";
     cue.textContent = "Scroll the table for more columns →";
     box.before(cue);
-    new ResizeObserver(() => {
+    const watcher = new ResizeObserver(() => {
       cue.hidden = box.scrollWidth <= box.clientWidth + 1;
-    }).observe(box);
+    });
+    watcher.observe(box);
+    watcher.observe(table); // it widens when its formulas are typeset
   }
+  const chapter = location.pathname.match(/notebooks\/(\d\d_\w+)/)?.[1];
+  document.querySelector("#exercises > h2")?.insertAdjacentHTML(
+    "afterend",
+    `<p>To work on these, <a href="../student/${chapter}.ipynb" download>download the student
+    notebook</a>, which has blanks in place of the solutions. Put it in the book's
+    <code>notebooks</code> folder, or <a href="../book/setup.html#colab">run it on Colab</a>.</p>`,
+  );
 });
