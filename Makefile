@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book lab paper test lint benchmark student figures
+.PHONY: book lab paper test browse lint benchmark student figures
 
 book: $(READY)  ## execute every chapter, and render the site into _build/html
 	$(BIN)/python tools/book.py build
@@ -14,6 +14,10 @@ test: $(READY)  ## unit tests, every chapter once, and a strict build from the s
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 	$(BIN)/python tools/book.py check
 	$(BIN)/python tools/book.py render
+
+browse: $(READY)  ## check every page of the rendered site in Chromium
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[browser]"
+	$(BIN)/python tools/browse.py
 
 paper: $(READY)  ## the papers' experiments at full size; ARGS="--dry-run" lists them
 	$(BIN)/python -m fare_lib reproduce $(ARGS)

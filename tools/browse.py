@@ -1,0 +1,87 @@
+"""Open every page of the rendered site in Chromium, at a laptop's width and at a phone's.
+
+python tools/browse.py [SITE]    the browser is $CHROMIUM, or else `chromium` on the PATH
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from playwright.sync_api import Page, Route, sync_playwright
+
+if not __package__:  # run as a script
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from tools.book import ROOT, check_contents
+
+WIDTHS = (1280, 390)
+#: Scrolls each table to its end, and counts those that then lose their row names or had no cue.
+CLIPPED_TABLES = """tables => tables.filter(table => {
+    const box = table.parentElement;
+    if (box.scrollWidth <= box.clientWidth + 1) return false;
+    box.scrollLeft = box.scrollWidth;
+    const left = element => element.getBoundingClientRect().left;
+    const cued = box.previousElementSibling?.matches('.scroll-cue:not([hidden])');
+    return !cued || left(table.rows[0].cells[0]) < left(box) - 2;
+}).length"""
+#: Clicks each figure, and counts those that do not open at a readable width.
+SMALL_FIGURES = """pictures => pictures.filter(picture => {
+    picture.click();
+    const large = document.querySelector('dialog.enlarged[open] img');
+    const width = large?.clientWidth ?? 0;
+    large?.closest('dialog').close();
+    return width < 800;
+}).length"""
+
+
+def faults(page: Page, file: Path) -> Iterator[str]:
+    events: list[str] = []
+    page.on("pageerror", lambda error: events.append(f"script error: {error.message}"))
+
+    def refuse(route: Route) -> None:
+        events.append(f"remote request: {route.request.url}")
+        route.abort()
+
+    page.route(lambda url: not url.startswith("file:"), refuse)
+    page.goto(file.as_uri())
+    page.evaluate("window.MathJax?.startup?.promise")
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+        yield "the page is wider than the screen"
+    if count := page.locator(".bd-article table").evaluate_all(CLIPPED_TABLES):
+        yield f"clipped tables: {count}"
+    if count := page.locator(".bd-article img").evaluate_all(SMALL_FIGURES):
+        yield f"figures that cannot be enlarged: {count}"
+    for slider in page.locator(".slider").all():
+        before = slider.locator("img").get_attribute("src")
+        slider.locator("input").press("ArrowRight")
+        if slider.locator("img").get_attribute("src") == before:
+            yield "a slider does not move its figure"
+    for link in page.locator(".bd-article a[download]").all():
+        if not (file.parent / (target := link.get_attribute("href") or "")).is_file():
+            yield f"nothing to download at {target}"
+    yield from events
+
+
+def main(site: Path) -> None:
+    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    if not chromium:
+        sys.exit("error: install Chromium, or set CHROMIUM to its path")
+    pages, found = check_contents(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        for width in WIDTHS:
+            window = browser.new_context(viewport={"width": width, "height": 900})
+            for name in pages:
+                with window.new_page() as page:
+                    file = site.resolve() / f"{name}.html"
+                    found += [f"{name} at {width} pixels: {fault}" for fault in faults(page, file)]
+    if found:
+        sys.exit("\n".join(found))
+    print(f"{len(pages)} pages are sound at {WIDTHS[0]} and {WIDTHS[1]} pixels")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "_build" / "html")
