@@ -26,7 +26,7 @@ def test_run_reports_its_metrics_and_will_not_overwrite(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--preset", "qiuck"], "choose one of: smoke, quick, cpu, paper"),
+        (["--preset", "qiuck"], "choose one of: smoke, quick, cpu, long, paper"),
         (["--method", "FARE"], "choose one of: infonce"),
         (["--set", "epohcs=3"], "'epohcs'"),
         (["--set", "epochs=many"], "epochs must be a whole number"),
