@@ -34,6 +34,15 @@ SMALL_FIGURES = """pictures => pictures.filter(picture => {
     large?.closest('dialog').close();
     return width < 800;
 }).length"""
+#: Counts the different heights that the page has over eight frames.
+HEIGHTS = """async () => {
+    const heights = new Set();
+    for (let frame = 0; frame < 8; frame++) {
+        await new Promise(requestAnimationFrame);
+        heights.add(document.documentElement.scrollHeight);
+    }
+    return heights.size;
+}"""
 
 
 def faults(page: Page, file: Path) -> Iterator[str]:
@@ -47,7 +56,8 @@ def faults(page: Page, file: Path) -> Iterator[str]:
     page.route(lambda url: not url.startswith("file:"), refuse)
     page.goto(file.as_uri())
     page.evaluate("window.MathJax?.startup?.promise")
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    if all(page.evaluate(HEIGHTS) > 1 for _ in range(3)):
+        yield "the layout does not come to rest"
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         yield "the page is wider than the screen"
     if count := page.locator(".bd-article table").evaluate_all(CLIPPED_TABLES):
