@@ -4,15 +4,20 @@ copyright: "2026"
 only_build_toc_files: true
 exclude_patterns: [".*", "**/.*", _build, build, runs, student, figures]
 
+repository:
+  url: ""  # the public address; with it, the site shows the clone command and the Colab buttons
+  branch: main
+
 execute:
   execute_notebooks: "off"  # tools/book.py executes the chapters, and stores their outputs
 
 bibtex_bibfiles: [book/refs.bib]
 
 parse:
-  myst_enable_extensions: [colon_fence, dollarmath]
+  myst_enable_extensions: [colon_fence, dollarmath, substitution]
 
 sphinx:
+  local_extensions: {tools.address: ., tools.apparatus: .}
   config:
     extensions:  # Jupyter Book's own list has sphinx_thebe, whose script fails on every page
       - jupyter_book
@@ -28,6 +33,8 @@ sphinx:
       - sphinx.ext.napoleon
       - sphinx.ext.viewcode
       - sphinx-mathjax-offline
+      - tools.address
+      - tools.apparatus
     autodoc_member_order: bysource
     autodoc_typehints: none
     autodoc_inherit_docstrings: false
@@ -36,6 +43,7 @@ sphinx:
       - ["py:class", "(torch|numpy|pathlib)\\..*"]  # linking these needs a network
       - ["py:class", ".*\\.(Stream|ErasingNetwork)"]  # internal
     bibtex_reference_style: author_year
+    math_numfig: false  # the notebooks number their own equations
     myst_heading_anchors: 3
     nb_render_markdown_format: myst
     nb_merge_streams: true

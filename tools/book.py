@@ -28,7 +28,7 @@ if not __package__:  # run as a script
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tools import bundle, figures, student
-from tools.exercises import ExerciseError, has_tag, with_trials
+from tools.exercises import ExerciseError, add_prompts, has_tag, with_trials
 from tools.writing import claim, write, write_folder
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -103,6 +103,7 @@ def tidy(notebook: nbformat.NotebookNode) -> None:
                 f"code_prompt_{verb}": f"{verb.title()} solution code" for verb in ("show", "hide")
             }
             cell.metadata.setdefault("mystnb", {}).update(prompts)
+            cell.metadata["jupyter"] = {"source_hidden": True}  # JupyterLab folds it too
 
 
 def _is_progress_bar(output: nbformat.NotebookNode) -> bool:
@@ -111,7 +112,8 @@ def _is_progress_bar(output: nbformat.NotebookNode) -> bool:
 
 
 def execute(path: Path) -> None:
-    notebook = run_chapter(path, read(path))
+    add_prompts(notebook := read(path))
+    notebook = run_chapter(path, notebook)
     tidy(notebook)
     write(path, f"{nbformat.writes(notebook)}\n".encode())
     for cell in tagged(notebook, "headline"):

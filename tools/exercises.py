@@ -2,7 +2,8 @@
 
 An exercise is a cell tagged ``solution`` and the code cells after it, up to the next heading. One
 of those is tagged ``self-check``. The *answers* are the names that the solution defines and those
-cells read.
+cells read. A cell tagged ``your-answer`` follows the solution, so that what a reader types there
+replaces it before the check runs.
 """
 
 import ast
@@ -25,6 +26,10 @@ for _attempt in {attempts!r}:
     except Exception:
         continue
     raise AssertionError({complaint!r})"""
+
+PROMPT = (
+    "# Your answer. Uncomment and complete it, and the check tests it in place of the solution."
+)
 
 
 class ExerciseError(ValueError):
@@ -70,6 +75,12 @@ class Exercise:
         values = "\n".join(f"{name} = ..." for name in self.values)
         parts = ["\n".join(map(ast.unparse, imports)), *map(ast.unparse, stubs), values]
         return "# Your answer\n" + "\n\n\n".join(filter(None, parts))
+
+    def prompt(self) -> NotebookNode:
+        """Return the full chapter's cell for an answer: the blank, commented out."""
+        lines = [f"# {line}".rstrip() for line in self.blank().splitlines()[1:]]
+        tags = ["your-answer", "remove-cell"]  # the site has nowhere to type
+        return new_code_cell("\n".join([PROMPT, *lines]), metadata={"tags": tags})
 
     def guarded(self, check: NotebookNode) -> str:
         """Return a check that begins by naming any value which is still blank."""
@@ -121,6 +132,8 @@ def exercises(notebook: NotebookNode) -> list[Exercise]:
             current = Exercise(title, cell, [])
             found.append(current)
             earlier -= set(defined(_parse(cell, title)))
+        elif has_tag(cell, "your-answer"):
+            continue
         elif has_tag(cell, "self-check") and not current:
             raise ExerciseError(f"{title}: a self-check cell with no solution before it")
         elif found:
@@ -152,3 +165,11 @@ def with_trials(notebook: NotebookNode) -> NotebookNode:
         place = next(i for i, cell in enumerate(notebook.cells) if cell is exercise.solution)
         notebook.cells.insert(place, exercise.trial())
     return notebook
+
+
+def add_prompts(notebook: NotebookNode) -> None:
+    """Put a cell for the reader's answer after each solution that has none."""
+    for exercise in exercises(notebook):
+        place = 1 + next(i for i, cell in enumerate(notebook.cells) if cell is exercise.solution)
+        if not has_tag(notebook.cells[place], "your-answer"):
+            notebook.cells.insert(place, exercise.prompt())

@@ -6,7 +6,7 @@ from pathlib import Path
 import nbformat
 
 from tools import bundle
-from tools.exercises import ExerciseError, exercises
+from tools.exercises import ExerciseError, exercises, has_tag
 from tools.writing import claim, write_folder
 
 WRITTEN_SOLUTION = re.compile(r"\s*<details>\s*<summary>\s*Solution.*?</details>", re.DOTALL)
@@ -30,7 +30,8 @@ def student_chapter(path: Path) -> nbformat.NotebookNode:
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = WRITTEN_SOLUTION.sub("", cell.source)
-    notebook.cells = [cell for cell in notebook.cells if cell.source.strip()]
+    kept = (cell for cell in notebook.cells if not has_tag(cell, "your-answer"))
+    notebook.cells = [cell for cell in kept if cell.source.strip()]
     return notebook
 
 

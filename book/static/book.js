@@ -33,6 +33,15 @@ addEventListener("DOMContentLoaded", () => {
     watcher.observe(box);
     watcher.observe(table); // it widens when its formulas are typeset
   }
+  if (typeof Search !== "undefined") {
+    const textOf = Search.htmlToText; // a result's excerpt should be prose, without LaTeX or code
+    Search.htmlToText = (html, anchor) => {
+      const page = new DOMParser().parseFromString(html, "text/html");
+      for (const part of page.querySelectorAll(".math")) part.replaceWith("…");
+      for (const part of page.querySelectorAll(".cell_input, details.hide, .onlyprint")) part.remove();
+      return textOf(page.body.innerHTML, anchor);
+    };
+  }
   const chapter = location.pathname.match(/notebooks\/(\d\d_\w+)/)?.[1];
   document.querySelector("#exercises > h2")?.insertAdjacentHTML(
     "afterend",
