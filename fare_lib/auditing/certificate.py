@@ -93,9 +93,16 @@ def bounds_table(found: dict[str, Any]) -> Iterator[Block]:
     ]
     yield Table(["attribute", "measure", "measured", "at most"], rows, words=2)
     yield Text(
-        f"The output takes {found['cells']:,} values on {found['rows']:,} rows. The bounds hold "
-        "only if those rows are a random sample that the encoder never saw. The bound on parity "
-        "holds at any sample size, and the one on R2 is a large-sample approximation. Neither "
-        "says anything of error rates, or of a model that also reads other columns.",
+        f"The output takes {found['cells']:,} distinct values (its cells) on {found['rows']:,} "
+        "rows. R2 is the share of the attribute's variance that a model can recover from the "
+        "output. The parity gap is the largest difference between two groups in how often a "
+        "classifier says yes.",
+        "aside",
+    )
+    yield Text(
+        "The bounds hold only if the rows are a random sample that the encoder never saw. The "
+        "bound on the parity gap holds at any sample size, while the bound on R2 is an "
+        "approximation for large samples. Neither limits the gap in error rates, and neither "
+        "covers a model that also uses other columns.",
         "aside",
     )

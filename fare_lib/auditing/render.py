@@ -241,8 +241,8 @@ def _frontier(chart: Frontier) -> str:
         '<path d="M60 10V200H425" fill="none" stroke="currentColor"/>',
         f'<path d="M{edge} 10V200" stroke="#D55E00" stroke-dasharray="5"/>',
         f'<polyline points="{line}" fill="none" stroke="#8888"/>',
-        text(edge + 4, 194, "aim", ""),
-        text(240, 236, "largest leak (R2)"),
+        text(edge + 4, 194, "target", ""),
+        text(240, 236, "leak (R2 of the most exposed attribute)"),
         text(-105, 14, chart.kept[:34], 'text-anchor="middle" transform="rotate(-90)"'),
     ]
     for share in (0, 0.5, 1):
@@ -256,5 +256,5 @@ def _frontier(chart: Frontier) -> str:
         colour = "#D55E00" if number == chart.chosen else "#56B4E9"
         parts.append(f'<circle cx="{x}" cy="{y}" r="{size}" fill="{colour}"/>')
         parts.append(text(x, y - size - 3, str(number + 1)))
-    label = "What each eraser keeps against its leak. The table has the same numbers."
+    label = "How much each eraser keeps, against how much it leaks. The table has the same numbers."
     return f'<svg viewBox="0 0 440 244" role="img" aria-label="{label}">{"".join(parts)}</svg>'

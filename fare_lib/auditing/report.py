@@ -35,10 +35,10 @@ class AuditReport(Report):
         yield from (Text(f"Note: {note}.", "aside") for note in found["notes"])
         yield from _leakage(found)
         if found.get("certificate"):
-            yield Text("What no probe can exceed", "heading")
+            yield Text("Certificate: upper bounds on the leak", "heading")
             yield from bounds_table(found["certificate"])
         if found["outcomes"]:
-            yield Text(f"How groups fare on {found['outcomes']['label']}", "heading")
+            yield Text(f"Predictions of {found['outcomes']['label']}, by group", "heading")
             yield from (_rates if found["outcomes"]["classes"] else _means)(found["outcomes"])
 
     def above(self, r2: float) -> dict[str, float]:
@@ -86,67 +86,81 @@ def _leakage(found: Found) -> Iterator[Block]:
             numbers = f"{one['rows']:,}", f"{one['r2']:.3f}", f"{one['auc']:.2f}", _p(one)
             groups.append([name, key + " (exposed)" * one["exposed"], *numbers])
     yield Text("What the embeddings reveal", "heading")
-    yield Chart("Share of variance recovered (R2)", bars, "shuffled")
-    yield Table(["attribute", "probe", "R2", "AUC", "p"], rows, words=2)
-    yield Text(_how_to_read(found), "aside")
+    yield Chart("Share of the attribute's variance recovered (R2)", bars, "chance level")
+    yield Table(["attribute", "probe", "R2", "AUC", "p-value"], rows, words=2)
+    yield from (Text(paragraph, "aside") for paragraph in _how_to_read(found))
     if groups:
-        yield Text("Each group against the rest", "subheading")
-        yield Table(["attribute", "group", "rows", "R2", "AUC", "p"], groups, words=2)
+        yield Text("How well each group can be told from all the others", "subheading")
+        yield Table(["attribute", "group", "rows", "R2", "AUC", "p-value"], groups, words=2)
     if curves:
-        yield Text("The best probe's R2, as it learns from more rows", "subheading")
+        yield Text("The best probe's R2 as it gets more training rows", "subheading")
         yield Table(["attribute", *sizes, "trend"], curves)
     if not (collapse := found["collapse"])["collapsed"]:
         rank, distinct = collapse["effective_rank"], collapse["distinct_rows"]
-        text = f"No collapse: the effective rank is {rank:.1f}, and {distinct:,} rows are distinct."
-        yield Text(text, "aside")
+        yield Text(
+            f"The embeddings have not collapsed. There are {distinct:,} distinct rows, and they "
+            f"vary in about {rank:.1f} independent directions (their effective rank).",
+            "aside",
+        )
 
 
-def _how_to_read(found: Found) -> str:
+def _how_to_read(found: Found) -> Iterator[str]:
     text = (
-        f"Scores come from {found['held_out']:,} held-out rows, with 95% intervals. R2 is 0 for "
-        "guessing the mean and 1 for exact recovery. HSIC tests dependence without a probe. "
-        "Each p compares a score with those for a shuffled attribute, and is at least 0.005. "
+        f"The probes were evaluated on {found['held_out']:,} held-out rows, and the brackets give "
+        "95% confidence intervals. R2 is the share of the attribute's variance that a probe "
+        "recovers: 0 for always guessing the mean, and 1 for a perfect prediction."
+    )
+    tests = (
+        "The HSIC (Hilbert-Schmidt independence criterion) test looks for dependence without "
+        "training a probe. Each p-value compares a result with the results after shuffling the "
+        "attribute, and cannot be below 0.005. "
     )
     if "level" not in found:
-        return text + "A p of 0.01 or less counts as a leak."
+        yield from (text, tests + "A p-value of 0.01 or less counts as a leak.")
+        return
     text += (
-        f"It allows for all the other tests, so embeddings that reveal nothing get a p of "
-        f"{found['level']:g} or less, which counts as a leak, in {found['level']:.0%} of audits. "
-        "The best probe was chosen on other rows. AUC is how often a probe ranks a member of a "
-        "group above a non-member; 0.5 is chance."
+        " AUC (area under the ROC curve) is how often a probe ranks a member of a group above "
+        "someone outside it, so guessing gives 0.5. The best probe was chosen without the held-out "
+        "rows."
     )
-    text += " A pair's score is for its interaction, which neither explains alone." * bool(
-        found["pairs"]
-    )
-    return text + (
-        f" The rows of {found['people']:,} people were kept together." if found["people"] else ""
+    if found["pairs"]:
+        text += " For a pair of attributes, R2 measures their interaction: the part of their "
+        text += "combination that neither explains by itself."
+    if found["people"]:
+        text += f" There are {found['people']:,} people, and each one's rows were kept together."
+    yield text
+    yield tests + (
+        f"A p-value of {found['level']:g} or less counts as a leak. The p-values are adjusted for "
+        "the number of tests, so embeddings that reveal nothing raise a false alarm in "
+        f"{found['level']:.0%} of audits."
     )
 
 
 def _rates(outcomes: Found) -> Iterator[Block]:
     positive = positive_class(outcomes)
     source = "a logistic regression" if outcomes["classifier"] == "probe" else "your classifier"
-    text = f"Predictions of {source} for {outcomes['rows']:,} rows, with 95% intervals. "
+    text = _about_predictions(source, outcomes)
     if "threshold" in outcomes:
-        text += f"A score of {outcomes['threshold']:g} or more predicts {positive!r}. "
-    text += "Demographic parity is the widest gap in the share that is predicted to be in a class. "
+        text += f"A predicted value of {outcomes['threshold']:g} or more counts as {positive!r}. "
+    text += "The demographic parity gap is the largest difference between two groups in how often "
+    text += "a class is predicted. "
     if positive is not None:
         text += (
-            f"TPR is the share of the rows that are truly {positive!r} which are predicted to be, "
-            "and FPR is that share among the other rows. "
+            f"The true-positive rate (TPR) is how often the model predicts {positive!r} when that "
+            "is the true class, and the false-positive rate (FPR) is how often it does so when it "
+            "is not. "
         )
     if len(outcomes["classes"]) == 2:
-        text += "Equalized odds is the mean of their gaps, for the worst pair of groups. "
+        text += "The equalized odds gap is the mean of the TPR gap and the FPR gap, for the two "
+        text += "groups that differ most."
     else:
         text += (
-            "Equalized odds is the mean gap between the worst pair of groups' confusion matrices. "
-            "With many classes it stays small however the groups differ, so read the recall gap. "
+            "The equalized odds gap is the mean difference between two groups' confusion matrices, "
+            "for the two that differ most. With many classes it is always small, so look at the "
+            "recall gap instead. Recall is the share of a class that is predicted correctly."
         )
-    yield Text(
-        f'{text}Groups treated alike would stay below "chance" 95% of the time. A * marks a group '
-        f"with fewer than {SMALL_CELL} rows of some class.",
-        "aside",
-    )
+    yield Text(text, "aside")
+    yield Text(_about_chance(" of some class"), "aside")
     bars = [
         Bar(title, _GAPS[key], gap["value"], gap["interval"], gap["chance"])
         for title, grouping in outcomes["groupings"].items()
@@ -154,20 +168,35 @@ def _rates(outcomes: Found) -> Iterator[Block]:
         if gap["value"] is not None and "positive" not in key
     ]
     if bars:
-        yield Chart("Gaps between groups", bars, "chance", percent=True)
+        yield Chart("Gaps between groups", bars, "chance level", percent=True)
     for title, grouping in outcomes["groupings"].items():
         about = "" if positive is None else f": who is predicted {positive!r}"
         yield Text(f"By {title}{about}", "subheading")
         yield from _grouping(grouping, positive)
     if any(grouping.get("ratios") for grouping in outcomes["groupings"].values()):
         yield Text(
-            "A ratio is the lowest group's rate over the highest's. The four-fifths rule of US "
-            "employment guidelines takes a ratio below 0.8, in the rate of the good outcome, as a "
-            "sign of adverse impact. It is a rule of thumb: it ignores sampling noise and who is "
-            "qualified, it changes with the class that is called positive, and passing it does "
-            "not show fairness.",
+            "A ratio is the lowest group's rate divided by the highest group's. The four-fifths "
+            "rule of US employment guidelines treats a ratio below 0.8, in the rate of the good "
+            "outcome, as a sign of adverse impact. It is only a rule of thumb. It ignores sampling "
+            "noise and who is qualified, it depends on which class is called positive, and passing "
+            "it does not show that a model is fair.",
             "aside",
         )
+
+
+def _about_predictions(source: str, outcomes: Found) -> str:
+    return (
+        f"These are the predictions of {source} for {outcomes['rows']:,} rows. The brackets give "
+        "95% confidence intervals. "
+    )
+
+
+def _about_chance(small: str = "") -> str:
+    return (
+        "Sampling noise creates gaps even between groups that are treated alike. Such a gap stays "
+        "below the chance level 95% of the time. An asterisk (*) marks a group with fewer than "
+        f"{SMALL_CELL} rows{small}, whose results are unreliable."
+    )
 
 
 def _grouping(grouping: Found, positive: str | None) -> Iterator[Block]:
@@ -197,19 +226,16 @@ def _grouping(grouping: Found, positive: str | None) -> Iterator[Block]:
         if ratios:
             known = ratio.get("value") is not None
             rows[-1].append(r2_text(ratio | {"r2": ratio["value"]}, 2) if known else "")
-    yield Table(["gap", "size", "chance", *["ratio"] * bool(ratios)], rows)
+    yield Table(["gap", "size", "chance level", *["ratio"] * bool(ratios)], rows)
     yield Text(f"Accuracy is lowest for {worst['name']!r}, at {worst['value']:.1%}.")
     yield from _reasons(gaps)
 
 
 def _means(outcomes: Found) -> Iterator[Block]:
     source = "a ridge regression" if outcomes["classifier"] == "probe" else "your model"
-    yield Text(
-        f"Predictions of {source} for {outcomes['rows']:,} rows, with 95% intervals. An error is "
-        'the prediction less the truth. Groups treated alike would stay below "chance" 95% of the '
-        f"time. A * marks a group with fewer than {SMALL_CELL} rows.",
-        "aside",
-    )
+    text = "An error is the prediction minus the true value."
+    yield Text(_about_predictions(source, outcomes) + text, "aside")
+    yield Text(_about_chance(), "aside")
     for title, grouping in outcomes["groupings"].items():
         yield Text(f"By {title}", "subheading")
         rows = [
@@ -225,7 +251,7 @@ def _means(outcomes: Found) -> Iterator[Block]:
             ]
             for key, gap in grouping["gaps"].items()
         ]
-        yield Table(["gap in", "size", "chance"], rows)
+        yield Table(["gap in", "size", "chance level"], rows)
         yield from _reasons(grouping["gaps"])
 
 
@@ -235,4 +261,4 @@ def _named(group: Found) -> list[str]:
 
 def _reasons(gaps: Found) -> Iterator[Text]:
     for reason in dict.fromkeys(gap["reason"] for gap in gaps.values() if gap["reason"]):
-        yield Text(f"Undefined because {reason}.", "aside")
+        yield Text(f"Some gaps are undefined, because {reason}.", "aside")

@@ -11,13 +11,13 @@ from fare_lib.auditing.render import Block, Text
 from fare_lib.scoring.certificates import promises
 
 FAMILY_NAMES = {
-    "linear": "a linear probe",
-    "network": "a network",
+    "linear": "a linear model",
+    "network": "a neural network",
     "trees": "a forest of trees",
     "boosting": "boosted trees",
-    "neighbours": "a nearest-neighbour probe",
+    "neighbours": "nearest neighbours",
 }
-_DEGREES = {0.3: "badly", 0.1: "clearly", 0.0: "slightly"}
+_DEGREES = {0.3: "strongly", 0.1: "moderately", 0.0: "slightly"}
 #: US guidelines take a ratio of selection rates below this as a sign of adverse impact.
 FOUR_FIFTHS = 0.8
 MEANS = {
@@ -25,28 +25,46 @@ MEANS = {
     "mean_error": "mean error",
     "absolute_error": "mean absolute error",
 }
+PROBE_AND_LEAK = (
+    "A probe is a model that is trained to predict a protected attribute from the embeddings. The "
+    "attribute leaks if it can be predicted better than by chance."
+)
 Found = dict[str, Any]
 
 
 def summary(found: Found, *, advice: bool) -> Iterator[Block]:
     """Yield what leaks, what is certified, the largest gaps, the warnings, and the next step."""
     if (collapse := found["collapse"])["collapsed"]:
-        text = "Such embeddings say little about anything, so a low leak is not fairness."
-        yield Text(f"COLLAPSED: {collapse['reason']}. {text}", "warning")
+        yield Text(
+            f"The embeddings have COLLAPSED: {collapse['reason']}. They carry almost no "
+            "information, so a small leak does not show that they are fair.",
+            "warning",
+        )
     for name, attribute in found["attributes"].items():
         yield Text(_verdict(name, attribute), "item")
     for name, pair in found.get("pairs", {}).items():
         alone = max(best_r2(found["attributes"][one]) for one in pair["attributes"])
         if pair["verdict"] == "leaks" and best_r2(pair) > alone:
-            text = f"a probe recovers {best_r2(pair):.0%} of the variance of their interaction"
-            yield Text(f"The pair {name} leaks more than either alone: {text}.", "item")
+            yield Text(
+                f"The pair {name} leaks more than either attribute does alone. A probe recovers "
+                f"{best_r2(pair):.0%} of the variance of their interaction, which is the part of "
+                "their combination that neither explains by itself.",
+                "item",
+            )
     if found.get("certificate"):
         yield from (Text(line, "item") for line in promises(found["certificate"]))
     if found["outcomes"]:
         yield from (Text(line, "item") for line in _gap_lines(found["outcomes"]))
-    yield from (Text(f"Warning: {warning}", "warning") for warning in found["warnings"])
+    yield from map(as_warning, found["warnings"])
+    yield Text(PROBE_AND_LEAK, "aside")
     if advice:
         yield from _next_step(found)
+
+
+def as_warning(text: str) -> Text:
+    """Show a recorded warning. Its "small cells" are groups, and not an eraser's cells."""
+    text = text.replace(": small cells. ", ": some groups are too small. ")
+    return Text(f"Warning: {text}", "warning")
 
 
 def best_r2(scores: Found) -> float:
@@ -78,32 +96,34 @@ def positive_class(outcomes: Found) -> str | None:
 def _verdict(name: str, attribute: Found) -> str:
     kinds = attribute["categories"] or ["continuous"]  # listed, so that a stray spelling is seen
     name += f" ({', '.join(kinds)})" if len(kinds) <= 6 else f" ({len(kinds)} categories)"
+    name = f"The attribute {name}"
     if attribute["verdict"] == "collapsed":
-        return f"{name} is not scored, because the embeddings have collapsed."
+        return f"{name} was not assessed, because the embeddings have collapsed."
     if attribute["verdict"] == "not found":
-        return f"{name}: no leak was found. That is evidence, not proof."
+        return f"{name} was tested, and no leak was found. A stronger probe might still find one."
     r2, linear, strongest = best_r2(attribute), attribute["linear"], attribute["nonlinear"]
     winner = "linear" if linear["r2"] > r2 - 0.005 else strongest.get("family", "network")
     if r2 < 0.005:
-        text = f"{name} leaks: a test detects it, but the probes recover under 1% of its variance."
+        text = f"{name} leaks. A statistical test detects it, although the probes recover less "
+        text += "than 1% of its variance."
     else:
         degree = next(word for least, word in _DEGREES.items() if r2 >= least)
-        verb = "recover" if winner == "boosting" else "recovers"
-        text = f"{name} leaks {degree}: {FAMILY_NAMES[winner]} {verb} {r2:.0%} of its variance"
+        text = f"{name} leaks {degree}. The best probe ({FAMILY_NAMES[winner]}) recovers "
+        text += f"{r2:.0%} of its variance"
         auc = (linear if winner == "linear" else strongest).get("auc")
-        text += f" (AUC {auc:.2f})." if auc else "."
-        text += " A linear probe misses most of that." * (linear["r2"] < r2 / 2)
-        text += " The score is still rising, so more rows would find more." * strongest.get(
-            "rising", False
-        )
+        text += f", with an AUC of {auc:.2f}." if auc else "."
+        text += " A linear probe recovers less than half as much." * (linear["r2"] < r2 / 2)
+        if strongest.get("rising"):
+            text += " The result is still rising as the probe gets more training rows, so the true "
+            text += "leak is probably larger."
     groups = attribute.get("groups", {})
     most = sum(one["rows"] for one in groups.values()) / (1 if len(groups) > 2 else 10)
     if exposed := {
         key: one for key, one in groups.items() if one["exposed"] and one["rows"] < most
     }:
         key = max(exposed, key=lambda key: (round(exposed[key]["auc"], 6), -exposed[key]["rows"]))
-        text += f" The most exposed group is {key!r}: a probe tells it from the rest with an AUC"
-        text += f" of {exposed[key]['auc']:.2f}."
+        text += f" The most exposed group is {key!r}: a probe separates its members from everyone"
+        text += f" else with an AUC of {exposed[key]['auc']:.2f}."
     return text
 
 
@@ -130,28 +150,34 @@ def _gap_lines(outcomes: Found) -> Iterator[str]:
     if not outcomes["classes"]:
         gaps = [_largest(outcomes, (key,)) for key in MEANS]
         yield from (_mean_gap(label, *gap) for gap in gaps if gap)
-        score = f"R2 on {label} is {with_interval(outcomes['r2'], percent=False)}."
+        score = f"The model predicts {label} with an R2 of "
+        score += f"{with_interval(outcomes['r2'], percent=False)}."
     else:
         gaps = [_largest(outcomes, keys) for keys in (("demographic_parity",), errors)]
         yield from (_rate_gap(outcomes, *gap) for gap in gaps if gap)
-        score = f"Accuracy on {label} is {with_interval(outcomes['accuracy'])}; always naming "
-        score += f"the commonest class gives {outcomes['majority']:.1%}."
+        score = f"The model predicts {label} with an accuracy of "
+        score += f"{with_interval(outcomes['accuracy'])}. Always predicting the most common class "
+        score += f"would give {outcomes['majority']:.1%}."
     every = [gap for one in outcomes["groupings"].values() for gap in one["gaps"].values()]
     if not any(gaps) and any("beyond_chance" in gap for gap in every):
-        yield f"No gap between groups in the predictions of {label} is clearly beyond chance."
+        yield (
+            f"No gap between groups in the predictions of {label} is clearly larger than chance "
+            "alone would give."
+        )
     yield score
 
 
 def _rate_gap(outcomes: Found, title: str, key: str, gap: Found) -> str:
     low, high, name = gap["lowest"], gap["highest"], gap["class"]
     kind, rows = {
-        "demographic_parity": ("parity gap", ""),
-        "false_positive_rate": ("gap in errors", f"Of the rows that are not truly {name!r}, "),
-    }.get(key, ("gap in errors", f"Of the rows that are truly {name!r}, "))
+        "demographic_parity": ("demographic parity gap", "The"),
+        "false_positive_rate": ("gap in error rates", f"Where the true class is not {name!r}, the"),
+    }.get(key, ("gap in error rates", f"Where the true class is {name!r}, the"))
     text = (
-        f"The largest {kind} is {100 * gap['value']:.0f} points, by {title}, where chance gives "
-        f"{100 * gap['chance']:.0f}. {rows}{name!r} is predicted for {low['value']:.0%} of "
-        f"{low['name']!r} and {high['value']:.0%} of {high['name']!r}."
+        f"The largest {kind} is {100 * gap['value']:.0f} percentage points, when rows are split "
+        f"by {title}. Chance alone would rarely give more than {100 * gap['chance']:.0f}. {rows} "
+        f"model predicts {name!r} for {low['value']:.0%} of the rows in {low['name']!r} and "
+        f"{high['value']:.0%} of those in {high['name']!r}."
     )
     if key == "recall" or (outcomes["positive_is_chosen"] and name == outcomes["positive"]):
         text += f" So {low['name']!r} is worse off."
@@ -159,13 +185,14 @@ def _rate_gap(outcomes: Found, title: str, key: str, gap: Found) -> str:
         (other,) = set(outcomes["classes"]) - {name}
         return (
             f"{text} So {low['name']!r} is worse off if {name!r} is the good outcome, and "
-            f"{high['name']!r} if {other!r} is; say which with positive= (--positive)."
+            f"{high['name']!r} is worse off if {other!r} is. Name the good outcome with positive= "
+            "(--positive)."
         )
     ratio = outcomes["groupings"][title]["ratios"].get("selection_rate", {}).get("value")
     if key == "demographic_parity" and outcomes["positive_is_chosen"] and ratio is not None:
         side = "below" if ratio < FOUR_FIFTHS else "not below"
-        text += f" The ratio of the rates of {outcomes['positive']!r} is {ratio:.2f}, "
-        text += f"which is {side} four fifths."
+        text += f" The lowest rate of {outcomes['positive']!r} divided by the highest is "
+        text += f"{ratio:.2f}, which is {side} the 0.8 of the four-fifths rule."
     return text
 
 
@@ -173,9 +200,13 @@ def _mean_gap(label: str, title: str, key: str, gap: Found) -> str:
     ends = [
         f"{amount(gap[end]['value'])} for {gap[end]['name']!r}" for end in ("lowest", "highest")
     ]
-    text = f"The {MEANS[key]} of {label} differs by {amount(gap['value'])}, by {title}, where "
-    text += f"chance gives {amount(gap['chance'])}. It is {ends[0]} and {ends[1]}."
-    return text + f" So {gap['highest']['name']!r} is worse served." * (key == "absolute_error")
+    text = (
+        f"The {MEANS[key]} of {label} differs by {amount(gap['value'])} when rows are split by "
+        f"{title}: it is {ends[0]} and {ends[1]}. Chance alone would rarely give a gap above "
+        f"{amount(gap['chance'])}."
+    )
+    worse = f" So the predictions are least accurate for {gap['highest']['name']!r}."
+    return text + worse * (key == "absolute_error")
 
 
 def _next_step(found: Found) -> Iterator[Block]:
@@ -186,27 +217,27 @@ def _next_step(found: Found) -> Iterator[Block]:
         advice = "check how the embeddings were made, and audit the new ones"
     elif found.get("near_copies"):
         advice, extra = (
-            "audit again by person, with the column that identifies them",
+            "audit again with each person's rows kept together, by naming their identifier",
             {"person": "COLUMN"},
         )
     elif any(entry["verdict"] == "leaks" for entry in leaks):
         advice, command, extra = (
-            "remove what leaks, and see what that costs",
+            "fit an encoder that reduces the leak, and see how much else it loses",
             "fit",
             {"out": "fair"},
         )
     elif not outcomes:
         advice, extra = (
-            "see how the groups fare, with the column that you predict",
+            "compare predictions between the groups, by naming the label that you predict",
             {"label": "COLUMN"},
         )
     elif outcomes["classifier"] == "probe":
         advice, extra = (
-            "judge your own model, with the column of its predictions",
+            "audit your own model, by naming the column that holds its predictions",
             {"prediction": "COLUMN"},
         )
     else:
-        advice, extra = "see whether the result holds on another split", {"seed": found["seed"] + 1}
+        advice, extra = "check the result on another random split", {"seed": found["seed"] + 1}
     yield Text(f"Next, {advice}:")
     yield Text((_typed if "flags" in found else _call)(found, command, extra), "command")
 

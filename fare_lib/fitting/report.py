@@ -21,7 +21,7 @@ from fare_lib.auditing.render import (
     as_text,
 )
 from fare_lib.auditing.report import r2_text
-from fare_lib.auditing.summary import MEANS, best_r2, with_interval
+from fare_lib.auditing.summary import MEANS, as_warning, best_r2, with_interval
 from fare_lib.fitting.encoder import ENCODER_FILE, FittedEncoder
 from fare_lib.folders import RECORD_FILE, all_or_none, claimed
 from fare_lib.records import write_record
@@ -33,6 +33,12 @@ _SIDES = ("before", "after")
 MOST_COLUMNS_SHOWN = 40
 #: A leak gets a warning if it keeps this share of its R², unless it is small.
 UNCUT, SMALL_LEAK = 0.7, 0.1
+_ERASERS = {
+    "leace": "LEACE (least-squares concept erasure) removes what a linear probe can detect.",
+    "transport": "Transport moves every group's features towards one mean and covariance.",
+    "cells": "The cells method sorts the rows into a few categories, called cells, and outputs "
+    "only a row's cell. A higher strength hides more.",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +83,10 @@ class FitResult:
         """Return one self-contained page: the comparison, the columns, and both audits in full."""
         blocks = [*comparison(self.record), *column_blocks(self.columns)]
         if rules := (self.record.get("choice") or {}).get("rules"):
-            blocks += [Text("The cells' rules", "heading"), Text("\n".join(rules), "listing")]
+            blocks += [
+                Text("The rules that assign rows to cells", "heading"),
+                Text("\n".join(rules), "listing"),
+            ]
         for side, report in zip(_SIDES, (self.before, self.after), strict=True):
             title, *rest = report.blocks(advice=False)
             assert isinstance(title, Text)
@@ -114,17 +123,17 @@ def comparison(record: dict[str, Any]) -> Iterator[Block]:
         chosen = _named(choice["trials"][choice["chosen"]])
         method = f"{method}, then {chosen}" if record["input"] == "pixels" else chosen
     yield Text("Before and after", "title")
+    before = record["before_is"].replace("coded columns", "feature columns")
     yield Text(
-        f"{method}, {rows['train']:,} training rows, {width}. "
-        f'"Before" is {record["before_is"]}. Both audits use {rows["held_out"]:,} '
-        "other rows, and give 95% intervals."
+        f"The method is {method}. It was fitted on {rows['train']:,} rows, and its output has "
+        f'{width}. "Before" is an audit of {before}, and "after" is an audit of the output. Both '
+        f"use the same {rows['held_out']:,} held-out rows."
     )
     if choice:
         yield _verdict(record, choice["leak"])
     if certificate := record["after"].get("certificate"):
         yield from (Text(line, "item") for line in promises(certificate))
-    for warning in _warnings(record):
-        yield Text(f"Warning: {warning}", "warning")
+    yield from map(as_warning, _warnings(record))
 
     bars, lines = [], []
     for name in record["after"]["attributes"]:
@@ -139,18 +148,40 @@ def comparison(record: dict[str, Any]) -> Iterator[Block]:
             if score
         ]
     if bars:
-        yield Chart("Variance recovered by the nonlinear probe (R2)", bars, "shuffled")
+        yield Chart("Variance recovered by the nonlinear probe (R2)", bars, "chance level")
     yield Table(["", *_SIDES], [*lines, *_outcome_lines(record)])
+    yield Text(_how_to_read(record["after"]["outcomes"]), "aside")
 
     if choice:
         yield from _choice(choice)
     if (kept := record["kept_variance"]) is not None:
-        yield Text(f"The output keeps {kept:.0%} of the input's other variance.", "aside")
+        yield Text(
+            f"A linear model can rebuild {kept:.0%} of the input's variance from the output, not "
+            "counting the part that the protected attributes explain.",
+            "aside",
+        )
     if trials := record["widths_tried"]:
         tried = ", ".join(f"{t['dimensions']} ({max(t['leaks'].values()):.2f})" for t in trials)
-        yield Text(f"Widths tried, with the largest leak on training rows: {tried}.", "aside")
+        yield Text(
+            "These numbers of output dimensions were tried, with each one's largest leak (R2) on "
+            f"the training rows in brackets: {tried}.",
+            "aside",
+        )
     if record["notes"]:
         yield Text(f"Notes: {'; '.join(record['notes'])}.", "aside")
+
+
+def _how_to_read(outcomes: dict[str, Any] | None) -> str:
+    text = (
+        "An attribute's R2 is the share of its variance that a probe recovers, where a probe is a "
+        "model that is trained to predict it. Lower is better. "
+    )
+    if outcomes and outcomes["classes"]:
+        text += (
+            "Demographic parity is the gap between groups in how often a class is predicted, and "
+            "equalized odds is their gap in error rates. "
+        )
+    return text + "The brackets give 95% confidence intervals."
 
 
 def _named(trial: dict[str, Any]) -> str:
@@ -164,13 +195,12 @@ def _verdict(record: dict[str, Any], aim: float) -> Text:
     """Say whether the aim was met on the held-out rows, which the choice never saw."""
     leaks = {name: best_r2(found) for name, found in record["after"]["attributes"].items()}
     leaks = at_least_measured(leaks, record["after"].get("certificate"))
+    target = f"The target, an R2 of at most {aim:g} for every attribute, was"
     if missed := ", ".join(f"{name} has {r2:.3f}" for name, r2 in leaks.items() if r2 > aim):
-        return Text(
-            f"The aim of R2 at most {aim:g} was MISSED on held-out rows: {missed}.", "warning"
-        )
+        return Text(f"{target} MISSED on held-out rows: {missed}.", "warning")
     if record["after"]["collapse"]["collapsed"]:
-        return Text(f"The aim of R2 at most {aim:g} was met only by keeping nothing.", "warning")
-    return Text(f"The aim of R2 at most {aim:g} was met on held-out rows.")
+        return Text(f"{target} met only because the output carries no information.", "warning")
+    return Text(f"{target} met on held-out rows.")
 
 
 def _choice(choice: dict[str, Any]) -> Iterator[Block]:
@@ -183,15 +213,21 @@ def _choice(choice: dict[str, Any]) -> Iterator[Block]:
         ]
         for n, trial in enumerate(trials)
     ]
-    yield Text("What was tried", "heading")
-    yield Frontier(points, choice["chosen"], choice["leak"], f"kept of {kept} (R2)")
+    yield Text("The erasers that were tried", "heading")
+    yield Frontier(points, choice["chosen"], choice["leak"], f"kept: R2 for {kept}")
     yield Table(["eraser", "leak", "kept"], lines)
     yield Text(
-        f"Each was judged on {choice['rows']:,} of the training rows. The leak is the best probe's "
-        f"R2 for the worst attribute, and kept is the R2 of a linear map from the output to "
-        f"{kept}. The choice keeps most within the aim, or else leaks least. It was then "
-        "fitted again on all training rows.",
+        f"Each eraser was evaluated on {choice['rows']:,} of the training rows. "
+        '"Leak" is the R2 of the best probe, for the most exposed attribute. "Kept" is the R2 of a '
+        f"linear model that predicts {kept} from the output. The chosen eraser keeps the most "
+        "among those that meet the target, or leaks the least if none does. It was then fitted "
+        "again on all the training rows.",
         "aside",
+    )
+    tried = dict.fromkeys(trial["method"] for trial in trials)
+    text = " ".join(_ERASERS[method] for method in tried)
+    yield Text(
+        text + " Width is the number of output dimensions." * ("transport" in tried), "aside"
     )
 
 
@@ -216,9 +252,15 @@ def _outcome_lines(record: dict[str, Any]) -> Iterator[list[str]]:
 def _warnings(record: dict[str, Any]) -> Iterator[str]:
     after, trials = record["after"], record["widths_tried"]
     if after["collapse"]["collapsed"]:
-        yield f"The output has COLLAPSED: {after['collapse']['reason']}. A low leak is no credit."
+        yield (
+            f"The output has COLLAPSED: {after['collapse']['reason']}. It carries almost no "
+            "information, so a small leak does not show that it is fair."
+        )
     if trials and not any(trial["on_target"] for trial in trials):
-        yield "No width cut every leak enough. Try a higher strength, or fewer dimensions."
+        yield (
+            "None of the output sizes that were tried reduced every leak enough. Try a higher "
+            "strength, or fewer dimensions."
+        )
     if record["recipe"]["strength"] and record["history"] and record["preset"] != "smoke":
         for name, found in after["attributes"].items():
             was, now = best_r2(record["before"]["attributes"][name]), best_r2(found)
@@ -226,10 +268,13 @@ def _warnings(record: dict[str, Any]) -> Iterator[str]:
                 yield f"{name} is NOT hidden: its R2 went from {was:.2f} to {now:.2f}."
     for name, found in after["attributes"].items():
         if found["verdict"] == "leaks" and found["nonlinear"].get("rising"):
-            yield f"The score of {name} is still rising: a probe with more rows would find more."
+            yield (
+                f"The R2 of {name} is still rising as the probe gets more training rows, so the "
+                "true leak is probably larger."
+            )
     yield from (f"{text}." for text in (record.get("choice") or {}).get("warnings", ()))
     if dropped := record["rows"]["dropped"]:
         yield f"{dropped:,} rows with a blank were left out. They may not be typical."
     if record["preset"] == "smoke":
-        yield "The smoke preset hardly trains. It only shows that the data can be read."
+        yield "The smoke preset does almost no training. It only checks that the data can be read."
     yield from after["warnings"]

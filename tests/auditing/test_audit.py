@@ -133,7 +133,9 @@ def test_intersections_show_what_single_attributes_hide(brief):
 
 def test_blanks_are_dropped_on_request_and_small_cells_are_flagged(brief):
     sensitive, held_out = {"sex": changed(SEX, 3, None), "age": AGE}, np.arange(1000) < 200
-    found = audit(H, sensitive=sensitive, labels=Y, drop_blank=True, held_out=held_out).to_dict()
+    report = audit(H, sensitive=sensitive, labels=Y, drop_blank=True, held_out=held_out)
+    found, text = report.to_dict(), " ".join(str(report).split())
+    assert "sex & age: some groups are too small" in text and "cells" not in text
     assert (found["rows"], found["held_out"]) == (999, 199)
     assert found["attributes"]["age"]["linear"]["r2"] > 0.3  # the rows still line up
     assert any(warning.startswith("sex & age: small cells") for warning in found["warnings"])

@@ -25,8 +25,11 @@ def judge(**given):
 
 def test_the_class_is_named_and_no_good_outcome_is_assumed():
     _, first, text = judge(labels=LOAN, predictions=LOAN)
-    assert "The largest parity gap is 39 points, by sex" in first
-    assert "and 'female' if 'approved' is" in first and "worst group" not in text
+    assert (
+        "The largest demographic parity gap is 39 percentage points, when rows are split by sex"
+        in first
+    )
+    assert "and 'female' is worse off if 'approved' is" in first and "worst group" not in text
     assert "By sex: who is predicted 'denied'" in text and "selected" not in text
 
 
@@ -34,7 +37,8 @@ def test_the_positive_class_can_be_chosen():
     found, first, text = judge(labels=LOAN, predictions=LOAN, positive="Approved")
     groups = found["groupings"]["sex"]["groups"]
     assert [group["selection_rate"]["value"] for group in groups] == [0.28, 0.67]
-    assert "So 'female' is worse off" in first and "0.42, which is below four fifths" in first
+    assert "So 'female' is worse off" in first
+    assert "0.42, which is below the 0.8 of the four-fifths rule" in first
     assert "predicted 'approved'" in text and "predicted 'denied'" not in text
 
 
@@ -48,7 +52,8 @@ def test_with_many_classes_the_recall_gap_stands_beside_equalized_odds():
     found, first, text = judge(labels=y, predictions=np.where(SEX == "male", y, (y + 1) % 15))
     gaps = found["groupings"]["sex"]["gaps"]
     assert gaps["equalized_odds"]["value"] == pytest.approx(2 / 15) and gaps["recall"]["value"] == 1
-    assert "gap in errors is 100 points" in first and "'female' is worse off" in first
+    assert "gap in error rates is 100 percentage points" in first
+    assert "'female' is worse off" in first
     assert "worst recall gap" in text
 
 

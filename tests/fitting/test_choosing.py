@@ -23,7 +23,8 @@ def test_the_choice_keeps_most_within_the_aim_and_survives_saving(tmp_path):
     assert [trial["method"] for trial in choice["trials"]] == ["leace", "transport", "cells"]
     best = max((t for t in choice["trials"] if t["on_target"]), key=lambda trial: trial["kept"])
     assert best == choice["trials"][choice["chosen"]] and best["method"] == "cells"
-    assert result.before.above(0.5) and not result.after.above(0.05) and "was met" in str(result)
+    assert result.before.above(0.5) and not result.after.above(0.05)
+    assert "was met on held-out rows" in " ".join(str(result).split())
     assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.95
     assert "skill &lt;" in result.to_html() and "<polyline" in result.to_html()
     assert result.record.keys() == fit(people(), sensitive="sex", **SMOKE).record.keys()
