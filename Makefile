@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book lab paper test browse lint benchmark student figures
+.PHONY: book lab paper test unit site chapters browse lint benchmark student figures
 
 book: $(READY)  ## execute every chapter, and render the site into _build/html
 	$(BIN)/python tools/book.py build
@@ -10,13 +10,18 @@ book: $(READY)  ## execute every chapter, and render the site into _build/html
 lab: $(READY)  ## open the chapters in JupyterLab
 	$(BIN)/jupyter-lab notebooks $(ARGS)
 
-test: $(READY)  ## unit tests, every chapter once, and a strict build from the stored outputs
+test: unit site chapters
+
+unit: $(READY)  ## the unit tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
-	$(BIN)/python tools/book.py check
+
+site: $(READY)  ## render the site strictly, from the stored outputs
 	$(BIN)/python tools/book.py render
 
-browse: $(READY)  ## check every page of the rendered site in Chromium
-	$(BIN)/python -m pip install -q -c constraints.txt -e ".[browser]"
+chapters: $(READY)  ## run every chapter once, as a test
+	$(BIN)/python tools/book.py check
+
+browse: site  ## check every page in Chromium
 	$(BIN)/python tools/browse.py
 
 paper: $(READY)  ## the papers' experiments at full size; ARGS="--dry-run" lists them
@@ -40,5 +45,5 @@ benchmark: $(READY)  ## needs a quiet machine
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e ".[book,test]"
+	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e ".[book,test,browser]"
 	touch $@

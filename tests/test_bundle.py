@@ -1,8 +1,10 @@
 """A chapter can be taken away: downloaded, and run on Colab with the bundle."""
 
-import io
+import os
 import re
-import zipfile
+import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -20,18 +22,44 @@ def test_the_setup_page_shows_the_bundles_two_lines():
     assert f'href="../{bundle.NAME}"' in page
 
 
-def test_the_bundle_holds_the_library_the_chapters_and_their_results(tmp_path):
-    out = tmp_path / bundle.NAME
-    book.write_bundle(out)
-    with zipfile.ZipFile(io.BytesIO(out.read_bytes())) as archive:
-        names, project = set(archive.namelist()), archive.read("pyproject.toml").decode()
-    files = [*book.chapters(), *book.ROOT.glob("fare_lib/**/*.*")]
-    files += book.ROOT.glob("notebooks/results/**/[!.]*.*")
-    wanted = {path.relative_to(book.ROOT).as_posix() for path in files if path.suffix != ".pyc"}
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("content")
+    book.write_bundle(folder / bundle.NAME)
+    shutil.unpack_archive(folder / bundle.NAME, folder / "fare-book")
+    return folder / "fare-book"
+
+
+def test_the_bundle_holds_what_every_route_of_the_setup_page_reads(unpacked):
+    project = (unpacked / "pyproject.toml").read_text("utf-8")
+    wanted = {"Makefile", "environment.yml", "constraints.txt", "_config.yml", "_toc.yml"}
     wanted |= set(re.findall(r'"([\w/]*(?:README.md|LICENSE))"', project))  # pip reads these
-    assert names == wanted | {"pyproject.toml"}
+    for folder in ("fare_lib", "book", "tools", "tests", "benchmarks", "notebooks/results"):
+        files = book.ROOT.glob(f"{folder}/**/[!.]*.*")
+        wanted |= {path.relative_to(book.ROOT) for path in files if ".pyc" not in path.suffixes}
+    assert not [name for name in wanted if not (unpacked / name).exists()]
+    assert book.check_contents(unpacked) == book.check_contents()
+    assert not list(unpacked.glob("tools/__pycache__"))
     with pytest.raises(FileExistsError, match="--overwrite"):
-        book.write_bundle(out)
+        book.write_bundle(unpacked.parent / bundle.NAME)
+
+
+def test_the_colab_route_installs_the_library_and_runs_a_chapter(unpacked, tmp_path):
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-compile"]
+    pip = [sys.executable, "-m", "pip", "install", "-q", *offline, "--target", tmp_path, unpacked]
+    subprocess.run(pip, check=True)
+    cells = book.read(unpacked / "notebooks" / "08_costs.ipynb").cells
+    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    done = subprocess.run(
+        [sys.executable, "-"],
+        input=f"{code}\nimport fare_lib; print(fare_lib.__file__)",
+        cwd=unpacked / "notebooks",
+        env=os.environ | {"PYTHONPATH": str(tmp_path), "MPLBACKEND": "agg", "PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Figure(" in done.stdout and done.stdout.splitlines()[-1].startswith(str(tmp_path))
 
 
 def test_links_to_pages_that_are_left_behind_keep_their_words():

@@ -3,13 +3,14 @@
 import ast
 import json
 import re
+from itertools import pairwise
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from tools import book, names, student
-from tools.exercises import ExerciseError, exercises, has_tag, with_trials
+from tools.exercises import ExerciseError, add_prompts, exercises, has_tag, with_trials
 
 
 def exercise(solution, check, text=""):
@@ -62,6 +63,17 @@ def test_a_name_from_the_chapter_does_not_pass_for_the_answer(tmp_path):
     nbformat.write(new_notebook(cells=cells), tmp_path / "one.ipynb")
     with pytest.raises(AssertionError, match="fill in answer"):
         execute(student.student_chapter(tmp_path / "one.ipynb"))
+
+
+def test_an_answer_typed_into_the_full_chapter_is_what_its_check_tests():
+    notebook = new_notebook(cells=exercise("answer = 6 * 7", "assert answer == 42, 'wrong'"))
+    add_prompts(notebook)
+    assert execute(notebook)["answer"] == 42
+    (typed,) = (cell for cell in notebook.cells if has_tag(cell, "your-answer"))
+    typed.source = typed.source.replace("# answer = ...", "answer = 41")
+    add_prompts(notebook)  # executing the chapter again keeps what was typed
+    with pytest.raises(AssertionError, match="wrong"):
+        execute(notebook)
 
 
 def test_a_trial_leaves_the_chapter_as_it_was():
@@ -141,6 +153,13 @@ def test_each_chapter_has_a_student_edition(edition, path):
             assert (edition / target).exists(), f"a broken link to {target}"
         for target in re.findall(r'"(results/[\w./-]+)"', cell.source):
             assert (edition / target).exists()
+
+
+@pytest.mark.parametrize("path", book.chapters(), ids=lambda path: path.stem)
+def test_each_solution_is_followed_by_a_cell_for_the_readers_answer(path):
+    notebook = book.read(path)
+    after = [cell.source for last, cell in pairwise(notebook.cells) if has_tag(last, "solution")]
+    assert after == [exercise.prompt().source for exercise in exercises(notebook)]
 
 
 def test_the_site_offers_the_student_edition_of_every_chapter(edition):

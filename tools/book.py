@@ -6,7 +6,7 @@ python tools/book.py check [PATH..]    execute chapters once as tests, changing 
 python tools/book.py render            build the site strictly from the stored outputs
 python tools/book.py student           write the student edition into student/
 python tools/book.py figures [PATH..]  export the figures into figures/
-python tools/book.py bundle            write fare-book.zip, for Colab
+python tools/book.py bundle            write fare-book.zip, the book's source
 """
 
 import argparse
@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
@@ -34,8 +35,8 @@ from tools.writing import claim, write, write_folder
 ROOT = Path(__file__).resolve().parents[1]
 CELL_SECONDS = 1200
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
-# Chapters by the time that their check takes. The short ones go last, to fill the gaps.
-LONGEST_FIRST = "14 13 05 04 10 03 01 15 07 06 02 09 12 08 11"
+# Chapters by the time that they take. The short ones go last, to fill the gaps.
+LONGEST_FIRST = "14 01 06 02 13 09 11 10 05 12 04 03 15 07 08"
 MOST_WORKERS = 4  # each holds a gigabyte or more
 # Stored outputs hold no progress bars, so a run that is compared with them must draw none.
 NO_PROGRESS_BARS = """\
@@ -130,10 +131,7 @@ def check(path: Path) -> None:
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     if any(cell.execution_count is None for cell in code):  # nbval would compare nothing
         raise ChapterError(f"{path.name} has cells that were never executed")
-    try:
-        notebook = with_trials(notebook)
-    except ExerciseError as error:
-        raise ChapterError(f"{path.name}, {error}") from None
+    notebook = with_trials(notebook)
     if tagged(notebook, "parameters"):
         run_chapter(path, notebook, {"preset": "smoke"})
     else:
@@ -154,23 +152,27 @@ def compare_outputs(path: Path, notebook: nbformat.NotebookNode) -> None:
         raise ChapterError(f"{path.name} failed, or no longer gives its stored outputs\n{report}")
 
 
-def _timed_check(path: Path) -> tuple[float, str | None]:
+def _timed(task: Callable[[Path], None], path: Path) -> tuple[float, str | None]:
     started, failure = time.perf_counter(), None
     try:
-        check(path)
+        task(path)
     except ChapterError as error:
         failure = str(error)
+    except ExerciseError as error:
+        failure = f"{path.name}, {error}"
     return time.perf_counter() - started, failure
 
 
-def check_all(paths: list[Path]) -> None:
-    """Check chapters side by side, a worker to a core, and name every one that fails."""
+def side_by_side(task: Callable[[Path], None], paths: list[Path]) -> None:
+    """Execute or check chapters, a worker to a core, and name every one that fails."""
+    if len(paths) > 1:  # the workers would otherwise fight over the cores
+        os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")})
     ranks = {number: rank for rank, number in enumerate(LONGEST_FIRST.split())}
     paths = sorted(paths, key=lambda path: ranks.get(path.name[:2], -1))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     failed = []
     with ProcessPoolExecutor(min(len(paths), cores or 1, MOST_WORKERS)) as pool:
-        jobs = {pool.submit(_timed_check, path): path.name for path in paths}
+        jobs = {pool.submit(_timed, task, path): path.name for path in paths}
         try:
             for job in as_completed(jobs):
                 seconds, failure = job.result()
@@ -200,7 +202,7 @@ def write_bundle(out: Path, *, overwrite: bool = False) -> None:
         raise IsADirectoryError(f"{out} is a folder; give --out the name of a zip file")
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists; replace it with --overwrite")
-    write(out, bundle.zipped(bundle.contents(ROOT, read)))
+    write(out, bundle.zipped(bundle.source(ROOT)))
 
 
 def listed_pages(entry: object) -> list[str]:
@@ -267,16 +269,12 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 def act(options: argparse.Namespace) -> None:
     action = options.action
     paths = [path.resolve() for path in getattr(options, "paths", [])] or chapters()
-    for path in paths if action in ("build", "execute") else []:
-        started = time.perf_counter()
-        execute(path)
-        print(f"{path.name}: {time.perf_counter() - started:.0f} s", flush=True)
+    if action in ("build", "execute"):
+        side_by_side(execute, paths)
     if action in ("build", "render"):
         render()
     elif action == "check":
-        if len(paths) > 1:  # the workers would otherwise fight over the cores
-            os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")})
-        check_all(paths)
+        side_by_side(check, paths)
     elif action == "student":
         student.write_edition(ROOT, options.out, overwrite=options.overwrite)
     elif action == "figures":

@@ -56,23 +56,31 @@ def faults(page: Page, file: Path) -> Iterator[str]:
     page.route(lambda url: not url.startswith("file:"), refuse)
     page.goto(file.as_uri())
     page.evaluate("window.MathJax?.startup?.promise")
-    if all(page.evaluate(HEIGHTS) > 1 for _ in range(3)):
+    if count := page.locator("mjx-merror").count():
+        yield f"formulas that do not typeset: {count}"
+    for link in page.locator(".bd-article a[download]").all():
+        if not (file.parent / (target := link.get_attribute("href") or "")).is_file():
+            yield f"nothing to download at {target}"
+    for width, key in zip(WIDTHS, ("ArrowRight", "ArrowLeft"), strict=True):
+        page.set_viewport_size({"width": width, "height": 900})  # typesetting again would be slow
+        yield from (f"{fault} at {width} pixels" for fault in layout_faults(page, key))
+    yield from events
+
+
+def layout_faults(page: Page, key: str) -> Iterator[str]:
+    if all(page.evaluate(HEIGHTS) > 1 for _ in range(5)):
         yield "the layout does not come to rest"
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         yield "the page is wider than the screen"
     if count := page.locator(".bd-article table").evaluate_all(CLIPPED_TABLES):
-        yield f"clipped tables: {count}"
+        yield f"{count} tables are clipped"
     if count := page.locator(".bd-article img").evaluate_all(SMALL_FIGURES):
-        yield f"figures that cannot be enlarged: {count}"
+        yield f"{count} figures cannot be enlarged"
     for slider in page.locator(".slider").all():
         before = slider.locator("img").get_attribute("src")
-        slider.locator("input").press("ArrowRight")
+        slider.locator("input").press(key)
         if slider.locator("img").get_attribute("src") == before:
             yield "a slider does not move its figure"
-    for link in page.locator(".bd-article a[download]").all():
-        if not (file.parent / (target := link.get_attribute("href") or "")).is_file():
-            yield f"nothing to download at {target}"
-    yield from events
 
 
 def main(site: Path) -> None:
@@ -82,12 +90,11 @@ def main(site: Path) -> None:
     pages, found = check_contents(), []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        for width in WIDTHS:
-            window = browser.new_context(viewport={"width": width, "height": 900})
-            for name in pages:
-                with window.new_page() as page:
-                    file = site.resolve() / f"{name}.html"
-                    found += [f"{name} at {width} pixels: {fault}" for fault in faults(page, file)]
+        window = browser.new_context(viewport={"width": WIDTHS[0], "height": 900})
+        for name in pages:
+            with window.new_page() as page:
+                file = site.resolve() / f"{name}.html"
+                found += [f"{name}: {fault}" for fault in faults(page, file)]
     if found:
         sys.exit("\n".join(found))
     print(f"{len(pages)} pages are sound at {WIDTHS[0]} and {WIDTHS[1]} pixels")

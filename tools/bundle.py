@@ -1,14 +1,15 @@
-"""The book to take away: the installable library, the chapters and the results that they read."""
+"""The book to take away: all of its source, or an edition of the chapters that stands alone."""
 
 import io
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import nbformat
 
 NAME = "fare-book.zip"
+#: What the chapters need in order to run.
 PATTERNS = (
     "pyproject.toml",
     "LICENSE",
@@ -17,6 +18,13 @@ PATTERNS = (
     "fare_lib/data/sample/*",
     "notebooks/results/**/*",
 )
+#: What the source holds besides.
+SOURCE = (
+    *("README.md", "CITATION.cff", "Makefile", "*.yml", "constraints.txt", ".ci/run"),
+    *(f"{folder}/**/*" for folder in ("book", "tools", "tests", "benchmarks")),
+    "notebooks/*.ipynb",
+)
+CLUTTER = re.compile(r"/\.|__pycache__")
 #: Every chapter has this line under its title.
 COLAB_LINE = (
     "*To run this chapter on Colab, download it and paste in the two lines from "
@@ -54,17 +62,23 @@ def relink(text: str) -> str:
     return re.sub(r"\[([^\[\]]*)\]\(\.\./book/[^)]*\)", r"\1", text)
 
 
-def contents(
-    root: Path, read: Callable[[Path], nbformat.NotebookNode] | None = None
-) -> dict[str, bytes]:
-    """Return each file by its relative path. ``read`` gives another edition of a chapter."""
-    files = {"README.md": README.encode()}
-    for path in sorted(path for pattern in PATTERNS for path in root.glob(pattern)):
-        name = path.relative_to(root)
-        if path.is_file() and not any(part.startswith(".") for part in name.parts):
-            files[name.as_posix()] = path.read_bytes()
+def matching(root: Path, patterns: Iterable[str]) -> dict[str, bytes]:
+    """Return each file by its relative path, without caches and editors' hidden files."""
+    found = (path for pattern in patterns for path in root.glob(pattern) if path.is_file())
+    names = sorted(path.relative_to(root).as_posix() for path in found)
+    return {name: (root / name).read_bytes() for name in names if not CLUTTER.search(name)}
+
+
+def source(root: Path) -> dict[str, bytes]:
+    """Return the files of the site's zip, in which every command of ``book/setup.md`` works."""
+    return matching(root, (*PATTERNS, *SOURCE))
+
+
+def edition(root: Path, read: Callable[[Path], nbformat.NotebookNode]) -> dict[str, bytes]:
+    """Return the chapters as ``read`` gives them, with what they need and a README of their own."""
+    files = {"README.md": README.encode(), **matching(root, PATTERNS)}
     for path in sorted(root.glob("notebooks/[!.]*.ipynb")):
-        notebook = read(path) if read else nbformat.read(path, as_version=4)
+        notebook = read(path)
         for cell in notebook.cells:
             if cell.cell_type == "markdown":
                 cell.source = relink(cell.source)

@@ -37,7 +37,7 @@ def student_chapter(path: Path) -> nbformat.NotebookNode:
 
 def downloads(root: Path) -> dict[str, bytes]:
     """Return each student chapter by its file name, for its page on the site to offer."""
-    files = bundle.contents(root, student_chapter)
+    files = bundle.edition(root, student_chapter)
     return {Path(name).name: file for name, file in files.items() if name.endswith(".ipynb")}
 
 
@@ -46,4 +46,4 @@ def write_edition(root: Path, out: Path, *, overwrite: bool = False) -> None:
     if out.resolve() == root.resolve():
         raise FileExistsError(f"{out} holds the book's source; choose another folder with --out")
     claim(out, overwrite=overwrite)
-    write_folder(out, bundle.contents(root, student_chapter))
+    write_folder(out, bundle.edition(root, student_chapter))

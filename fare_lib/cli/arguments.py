@@ -47,7 +47,7 @@ def table_options(options: argparse.Namespace) -> dict[str, Any]:
 
 def add_preset_flags(command: argparse.ArgumentParser, what: str) -> None:
     """Add the flags that choose a preset and change it."""
-    presets = "smoke, quick, cpu or paper (default: %(default)s)"
+    presets = "smoke, quick, cpu, long or paper (default: %(default)s)"
     command.add_argument("--preset", default="quick", help=presets)
     command.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
     repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAME=VALUE"}

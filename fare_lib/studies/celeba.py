@@ -1,7 +1,6 @@
 """CelebA: the paper's Table 2 and Figure 3 from scratch, and adapters on frozen features."""
 
 from fare_lib.experiments import Settings, preset_settings
-from fare_lib.experiments.presets import untuned_settings
 from fare_lib.records import Record
 from fare_lib.studies.tuning import Changes, Contender, by_label, grid, with_seeds
 from fare_lib.weightings import KERNELS
@@ -51,21 +50,21 @@ def scratch_rows(preset: str = "cpu") -> dict[str, Settings]:
     return rows | {method: preset_settings("celeba", method, preset) for method in attention}
 
 
-def long_trials() -> list[Settings]:
-    """Three trials of 60 epochs for each method, which differ in its own knob alone."""
-    long = {"preset": "long", "split": "validation", "epochs": 60, "score_every": 10}
-    long |= {"learning_rate": 1e-2, "weight_decay": 1.0, "temperature": 0.1}
-    knobs = {
-        "infonce": grid(temperature=[0.1, 0.2, 0.5]),
-        "fare": grid(rho=[0.01, 0.1, 1.0]),
-        "kde-fare": grid(bandwidth=[0.3, 1.0, 2.0]),
-        "cclk": grid(ridge=[0.01, 1.0, 30.0]),
-    }
-    return [
-        untuned_settings("celeba", method, "cpu").changed(**long | trial)
-        for method, trials in knobs.items()
-        for trial in trials
-    ]
+#: No row is tuned at this length. All share the preset's settings, and each method's own are
+#: those that take its negatives from the anchor's group.
+LONG: dict[str, Changes] = {
+    "untrained": {},
+    "infonce": {},
+    "fare": {"rho": 0.01},
+    "sparse-fare": {"rho": 0.01, "tiled": False},
+    "kde-fare": {"bandwidth": 0.3},
+    "cclk": {"kernel": "rbf", "ridge": 1.0},
+}
+
+
+def long_rows() -> dict[str, Settings]:
+    """Return Table 2's runs under the ``long`` preset by name, at seed 0."""
+    return {name: preset_settings("celeba", name, "long", **own) for name, own in LONG.items()}
 
 
 def paper_path() -> list[Settings]:
@@ -134,12 +133,18 @@ def adapter_runs() -> list[tuple[str, Settings]]:
     return [runs[0], *((name, run.changed(seed=seed)) for name, run in runs[1:] for seed in SEEDS)]
 
 
+def transported() -> Settings:
+    """The frozen features, scored after ``TransportEraser`` at its defaults."""
+    return preset_settings("celeba-adapter", "untrained", "cpu", encoder="identity", transport=True)
+
+
 STUDIES = {
     "celeba-tune": by_label(scratch_trials),
     "celeba-test": lambda: with_seeds(scratch_rows(), SEEDS),
-    "celeba-long-tune": by_label(long_trials),
+    "celeba-long": lambda: with_seeds(long_rows(), SEEDS),
     "celeba-paper": lambda: with_seeds(scratch_rows("paper"), [0]),
     "celeba-path": by_label(paper_path),
     "adapter-tune": by_label(recipe_trials),
     "adapter-test": adapter_runs,
+    "adapter-transport": lambda: with_seeds({"transport": transported()}, SEEDS),
 }

@@ -166,6 +166,14 @@ def longer_run() -> list[Settings]:
     return [preset_settings("colormnist", "kde-fare", "cpu", **penalties, **longer)]
 
 
+def long_trials() -> list[Settings]:
+    """A short trial of the ``long`` preset's wider encoder."""
+    options = {"negatives": 4, "temperature": 0.2, "leak_weight": 0.3, "kernel_leak_weight": 1}
+    return [
+        preset_settings("colormnist", "kde-fare", "long", split="validation", epochs=8, **options)
+    ]
+
+
 #: The measures in a table of encoders: each one's heading, and its format.
 MEASURES = {
     "accuracy": ("digit accuracy", "z.1%"),
@@ -197,5 +205,6 @@ STUDIES = {
     "cpu-tune": lambda: named_trials(CPU, "colormnist", "cpu", **SHORT),
     "cpu-test": cpu_runs,
     "cpu-longer": by_label(longer_run),
+    "long-tune": by_label(long_trials),
     "cpu-ablate": lambda: list(ablations().items()),
 }

@@ -1,5 +1,6 @@
 """Words for how large a set of runs was, and where it ran, taken from its records."""
 
+import re
 import statistics
 from collections.abc import Iterable
 
@@ -61,5 +62,6 @@ def describe_runs(rows: Iterable[list[Record]], noun: str) -> str:
 def _hardware(record: Record) -> str:
     hardware = record["hardware"]
     if hardware["device"] == "cpu":
-        return f"a {hardware['cores']}-core {hardware['processor']} processor"
+        name = re.sub(r"\(R\)|\(TM\)| Processor| CPU| @.*", "", hardware["processor"])
+        return f"a {hardware['cores']}-core {name} processor"
     return f"{counted([hardware['devices']], 'GPU')} ({hardware['device']})"
