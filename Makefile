@@ -13,7 +13,7 @@ lab: $(READY)  ## open the chapters in JupyterLab
 test: unit site chapters
 
 unit: $(READY)  ## the unit tests
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 site: $(READY)  ## render the site strictly, from the stored outputs
 	$(BIN)/python tools/book.py render

@@ -4,6 +4,7 @@ python tools/browse.py [SITE]    the browser is $CHROMIUM, or else `chromium` on
 """
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -27,13 +28,13 @@ CLIPPED_TABLES = """tables => tables.filter(table => {
     return !cued || left(table.rows[0].cells[0]) < left(box) - 2;
 }).length"""
 #: Clicks each figure, and counts those that do not open at a readable width.
-SMALL_FIGURES = """pictures => pictures.filter(picture => {
-    picture.click();
-    const large = document.querySelector('dialog.enlarged[open] img');
-    const width = large?.clientWidth ?? 0;
-    large?.closest('dialog').close();
-    return width < 800;
-}).length"""
+SMALL_FIGURES = """pictures => {
+    pictures.forEach(picture => picture.click());
+    const open = [...document.querySelectorAll('dialog.enlarged[open]')];
+    const readable = open.filter(dialog => dialog.querySelector('img').clientWidth >= 800);
+    open.reverse().forEach(dialog => dialog.close());
+    return pictures.length - readable.length;
+}"""
 #: Counts the different heights that the page has over eight frames.
 HEIGHTS = """async () => {
     const heights = new Set();
@@ -46,14 +47,6 @@ HEIGHTS = """async () => {
 
 
 def faults(page: Page, file: Path) -> Iterator[str]:
-    events: list[str] = []
-    page.on("pageerror", lambda error: events.append(f"script error: {error.message}"))
-
-    def refuse(route: Route) -> None:
-        events.append(f"remote request: {route.request.url}")
-        route.abort()
-
-    page.route(lambda url: not url.startswith("file:"), refuse)
     page.goto(file.as_uri())
     page.evaluate("window.MathJax?.startup?.promise")
     if count := page.locator("mjx-merror").count():
@@ -64,7 +57,6 @@ def faults(page: Page, file: Path) -> Iterator[str]:
     for width, key in zip(WIDTHS, ("ArrowRight", "ArrowLeft"), strict=True):
         page.set_viewport_size({"width": width, "height": 900})  # typesetting again would be slow
         yield from (f"{fault} at {width} pixels" for fault in layout_faults(page, key))
-    yield from events
 
 
 def layout_faults(page: Page, key: str) -> Iterator[str]:
@@ -90,11 +82,16 @@ def main(site: Path) -> None:
     pages, found = check_contents(), []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        window = browser.new_context(viewport={"width": WIDTHS[0], "height": 900})
+        page = browser.new_page(viewport={"width": WIDTHS[0], "height": 900})
+
+        def refuse(route: Route) -> None:
+            found.append(f"{page.url}: remote request: {route.request.url}")
+            route.abort()
+
+        page.route(re.compile("^(?!file:)"), refuse)
+        page.on("pageerror", lambda error: found.append(f"{page.url}: script error: {error}"))
         for name in pages:
-            with window.new_page() as page:
-                file = site.resolve() / f"{name}.html"
-                found += [f"{name}: {fault}" for fault in faults(page, file)]
+            found.extend(f"{name}: {one}" for one in faults(page, site.resolve() / f"{name}.html"))
     if found:
         sys.exit("\n".join(found))
     print(f"{len(pages)} pages are sound at {WIDTHS[0]} and {WIDTHS[1]} pixels")

@@ -170,7 +170,9 @@ def test_a_checkpoint_of_other_data_is_refused(tmp_path, drawn_celeba):
         run(settings, tmp_path / "run", **QUIET)
 
 
-def test_a_crash_in_a_pixel_fits_last_audit_costs_no_training(tmp_path, monkeypatch, pixel_fit):
+def test_a_crash_in_a_pixel_fits_last_audit_costs_no_training(
+    tmp_path, monkeypatch, pixel_fit, brief
+):
     whole, audits = pixel_fit("whole"), iter([fitting.audit, lambda *_, **__: 1 / 0])
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
         crash.setattr(fitting, "audit", lambda *a, **k: next(audits)(*a, **k))

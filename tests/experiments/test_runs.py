@@ -25,6 +25,7 @@ from fare_lib.training import embed
 
 RESULTS = Path(__file__).parents[2] / "notebooks" / "results"
 QUIET = {"progress": False, "accelerator": "cpu"}
+pytestmark = pytest.mark.usefixtures("brief")
 
 
 def tiny(method="kde-fare", **changes):

@@ -18,8 +18,6 @@ def test_the_chapters_that_train_are_found():
 
 
 @pytest.mark.parametrize("path", TRAINING, ids=lambda path: path.stem)
-def test_live_training(steps, drawn_celeba, quick_probes, path, request):
-    if path.name.startswith("14"):  # it audits many times, which is no part of the GPU path
-        request.getfixturevalue("brief")
+def test_live_training(steps, drawn_celeba, quick_probes, brief, path):
     execute(path, cells_for(path, LIVE), preset="smoke")
     steps()

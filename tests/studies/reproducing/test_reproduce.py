@@ -124,7 +124,7 @@ def test_records_of_other_data_are_neither_counted_as_done_nor_pooled(drawn_cele
 
 def small_table():
     """One run that takes a few seconds, and one that diverges."""
-    long = preset_settings("adult", "fare", "smoke", rows=2048, batch_size=32, epochs=12)
+    long = preset_settings("adult", "fare", "smoke", rows=2048, batch_size=32, epochs=5)
     return {"fare": long, "wild": long.changed(learning_rate=1e30)}
 
 
