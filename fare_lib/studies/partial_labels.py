@@ -1,53 +1,66 @@
 """Partial labels: the paper's Table 4 on frozen features, and a FairCL-style run on digits."""
 
 from fare_lib.experiments import Settings, preset_settings
-from fare_lib.studies.tuning import Changes, Contender, by_label, grid
+from fare_lib.studies.tuning import Changes, Contender, NamedRuns, by_label, grid
 
 SEEDS, SHARES = range(3), (0.05, 0.25, 1.0)
 #: All rows share these. Trials see a quarter of the attributes, and are scored on validation rows.
-SHARED: Changes = {"encoder": "mlp", "epochs": 2}
+SHARED: Changes = {"encoder": "mlp", "epochs": 10}
 TRIAL: Changes = {"split": "validation", "known": 0.25}
 
 _CGL = {"guess_groups": True}
 _RATES = [3e-3, 1e-2]
+_RHOS = grid(rho=[1.0, 0.1, 0.01], temperature=[0.1, 0.5])
+
+
+def _penalty(name: str, weights: list[float], best_rate: float) -> list[Changes]:
+    """Three weights at both rates. The lightest won, so two lighter ones follow at its rate."""
+    lighter = [weights[0] * 3 / 10, weights[0] / 10]
+    first = grid(**{name: weights}, learning_rate=_RATES)
+    return first + grid(**{name: lighter}, learning_rate=[best_rate])
+
+
 ROWS = {
-    "infonce": Contender(
-        "infonce", grid(temperature=[0.1, 0.2, 0.5], learning_rate=_RATES), winner=1
-    ),
+    "infonce": Contender("infonce", grid(temperature=[0.1, 0.2, 0.5], learning_rate=_RATES), 1),
     "CGL + Group DRO": Contender(
-        "group-dro",
-        grid(step_size=[0.001, 0.01, 0.1], learning_rate=[3e-4, 3e-3]),
-        winner=2,
-        fixed=_CGL,
+        "group-dro", grid(step_size=[0.001, 0.01, 0.1], learning_rate=[3e-5, 3e-4]), 5, _CGL
     ),
     "CGL + FSCL": Contender(
-        "fscl", grid(temperature=[0.05, 0.1, 0.5], plus=[False, True]), winner=4, fixed=_CGL
+        "fscl", grid(temperature=[0.05, 0.1, 0.5], plus=[False, True]), 3, _CGL
     ),
-    "CGL + VFAE": Contender(
-        "vfae", grid(mmd_weight=[1e2, 1e3, 1e4], learning_rate=_RATES), winner=4, fixed=_CGL
+    "CGL + VFAE": Contender("vfae", _penalty("mmd_weight", [1e3, 1e4, 1e5], 3e-3), 0, _CGL),
+    "CGL + GRL": Contender("infonce", _penalty("adversary_weight", [1, 10, 100], 1e-2), 6, _CGL),
+    "CGL + trained adversary": Contender(
+        "infonce",
+        _penalty("adversary_weight", [1, 10, 100], 3e-3),
+        0,
+        _CGL | {"adversary_steps": 5},
     ),
-    "CGL + GRL": Contender(
-        "infonce", grid(adversary_weight=[1, 10, 100], learning_rate=_RATES), winner=0, fixed=_CGL
-    ),
-    "CGL + fare": Contender(
-        "fare", grid(rho=[1.0, 0.1, 0.01], temperature=[0.1, 0.5]), winner=4, fixed=_CGL
-    ),
+    "CGL + leak penalty": Contender("infonce", _penalty("leak_weight", [1, 3, 10], 3e-3), 6, _CGL),
+    "CGL + fare": Contender("fare", _RHOS, 4, _CGL),
+    "CGL + sparse-fare": Contender("sparse-fare", _RHOS, 4, _CGL | {"tiled": False}),
     "CGL + kde-fare": Contender(
-        "kde-fare", grid(bandwidth=[0.3, 1.0, 2.0], temperature=[0.1, 0.5]), winner=0, fixed=_CGL
+        "kde-fare", grid(bandwidth=[0.3, 1.0, 2.0], temperature=[0.1, 0.5]), 0, _CGL
     ),
     "kde-fare, missing": Contender(
         "kde-fare",
         grid(unknown_anchors=[True, False], temperature=[0.1, 0.2, 0.5]),
-        winner=0,
-        fixed={"missing": True},
+        5,
+        {"missing": True},
     ),
 }
 
 
 def trials() -> list[Settings]:
-    """Six trials of each row."""
+    """Six trials of each row, and two more of each row with a penalty."""
     rows = ROWS.values()
     return [run for row in rows for run in row.tried("celeba-adapter", "cpu", **SHARED, **TRIAL)]
+
+
+def longer_trials() -> NamedRuns:
+    """Each row's best trial again with three times the epochs, to see whether it had converged."""
+    longer = SHARED | TRIAL | {"epochs": 3 * SHARED["epochs"]}
+    return [(name, row.chosen("celeba-adapter", "cpu", **longer)) for name, row in ROWS.items()]
 
 
 def named_tests() -> list[tuple[str, Settings]]:
@@ -68,6 +81,7 @@ def faircl_tests() -> list[Settings]:
 
 STUDIES = {
     "partial-tune": by_label(trials),
+    "partial-longer": longer_trials,
     "partial-test": named_tests,
     "faircl": by_label(faircl_tests),
 }
