@@ -65,8 +65,9 @@ class Settings:
         top_k_all: That method reads all the labelled rows in every step, not a batch of them.
         adversary_steps: The adversary takes this many steps to the encoder's one, with an
             optimiser of its own; 5 works well. With 0, it is plain gradient reversal.
-        transport: Also score the representation after :class:`~fare_lib.TransportEraser`, which
-            learns from half of the training rows. The probes learn from the other half.
+        transport: Also score the representation after :class:`~fare_lib.TransportEraser`. Its
+            probes learn from rows that it has not seen: on ColorMNIST the training digits in new
+            colours, and elsewhere half of the training rows.
     """
 
     experiment: str = "colormnist"

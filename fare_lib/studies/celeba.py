@@ -51,7 +51,7 @@ def scratch_rows(preset: str = "cpu") -> dict[str, Settings]:
 
 
 #: No row is tuned at this length. All share the preset's settings, and each method's own are
-#: those that take its negatives from the anchor's group.
+#: those that start it with negatives from the anchor's group.
 LONG: dict[str, Changes] = {
     "untrained": {},
     "infonce": {},

@@ -166,12 +166,9 @@ def longer_run() -> list[Settings]:
     return [preset_settings("colormnist", "kde-fare", "cpu", **penalties, **longer)]
 
 
-def long_trials() -> list[Settings]:
-    """A short trial of the ``long`` preset's wider encoder."""
-    options = {"negatives": 4, "temperature": 0.2, "leak_weight": 0.3, "kernel_leak_weight": 1}
-    return [
-        preset_settings("colormnist", "kde-fare", "long", split="validation", epochs=8, **options)
-    ]
+def long_rows() -> dict[str, Settings]:
+    """Return the ``long`` preset's runs by name, at seed 0. See long-trials.csv for its trials."""
+    return {name: preset_settings("colormnist", name, "long") for name in ("untrained", "kde-fare")}
 
 
 #: The measures in a table of encoders: each one's heading, and its format.
@@ -205,6 +202,6 @@ STUDIES = {
     "cpu-tune": lambda: named_trials(CPU, "colormnist", "cpu", **SHORT),
     "cpu-test": cpu_runs,
     "cpu-longer": by_label(longer_run),
-    "long-tune": by_label(long_trials),
+    "long-test": lambda: with_seeds(long_rows(), SEEDS),
     "cpu-ablate": lambda: list(ablations().items()),
 }

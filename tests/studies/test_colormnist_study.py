@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from fare_lib.experiments import after_erasure, preset_settings, to_frame
+from fare_lib.experiments.tasks.colormnist import TRANSPORT
 from fare_lib.studies import STUDIES, chapter_rows, crossing, study_records
 from fare_lib.studies import colormnist as study
 from fare_lib.studies.tuning import best_trial
@@ -58,6 +59,14 @@ def test_the_recipe_is_the_one_design_trial_that_met_the_aim():
     (trial,) = design.query(aim).iloc[:, :9].to_dict("records")
     recipe = preset_settings("colormnist", "kde-fare", "cpu")
     assert recipe.changed(**trial | {"epochs": 6}) == recipe  # six of 60,000 for seven of 50,000
+
+
+def test_the_long_preset_is_the_one_trial_that_met_its_aim():
+    aim = "validation_accuracy >= 0.98 and validation_r2_nonlinear <= 0.02"
+    (trial,) = pd.read_csv(RESULTS / "long-trials.csv").query(aim).itertuples(index=False)
+    preset = preset_settings("colormnist", "kde-fare", "long")
+    assert preset.changed(**dict(zip(trial._fields[:6], trial, strict=False))) == preset
+    assert trial.eraser.split() == [f"{name}={value}" for name, value in TRANSPORT.items()]
 
 
 def test_the_same_infonce_trial_is_best_after_erasure():

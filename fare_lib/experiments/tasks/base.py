@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fare_lib.experiments.settings import Settings
 
 Changes = dict[str, Any]
+Arrays = dict[str, np.ndarray]
 
 
 class Task:
@@ -73,9 +74,9 @@ def known_attributes(settings: "Settings", z: Tensor) -> Tensor:
     return hide_attributes(z, settings.data.known, seeded(settings.seed))
 
 
-def embed_splits(module: StepModule, training: Any, held_out: Any) -> dict[str, np.ndarray]:
+def embed_splits(module: StepModule, training: Any, held_out: Any) -> Arrays:
     """Return ``train_h``, ``train_z``, ``train_y``, and the same for ``test``."""
-    found: dict[str, np.ndarray] = {}
+    found: Arrays = {}
     for name, part in (("train", training), ("test", held_out)):
         arrays = {"h": embed(module.encoder, part), "z": part.z, "y": part.y}
         found |= {f"{name}_{letter}": array.numpy() for letter, array in arrays.items()}
@@ -83,17 +84,23 @@ def embed_splits(module: StepModule, training: Any, held_out: Any) -> dict[str, 
 
 
 def erasures(
-    settings: "Settings", arrays: dict[str, np.ndarray]
-) -> Iterator[tuple[str, dict[str, np.ndarray], Callable[[np.ndarray], np.ndarray]]]:
-    """For each eraser asked for, yield its field in the record, the erased arrays, and itself."""
+    settings: "Settings", arrays: Arrays, fresh: Arrays | None = None, **options: Any
+) -> Iterator[tuple[str, Arrays, Callable[[np.ndarray], np.ndarray]]]:
+    """For each eraser asked for, yield its field in the record, the erased arrays, and itself.
 
-    def after(erase: Any, rows: slice) -> tuple[dict[str, np.ndarray], Any]:
-        found = arrays | {f"train_{letter}": arrays[f"train_{letter}"][rows] for letter in "hzy"}
+    Transport's own rows look cleaner to a probe than new ones do. So the probes get the ``fresh``
+    training rows, or else half of the rows, which the eraser does not see. ``options`` are its own.
+    """
+
+    def after(erase: Any, found: Arrays) -> tuple[Arrays, Any]:
         return found | {name: erase(found[name]) for name in ("train_h", "test_h")}, erase
 
     h, z = arrays["train_h"], arrays["train_z"]
     if settings.erase:
-        yield "erased", *after(fit_eraser(h, z), slice(None))
-    if settings.transport:  # its own rows would look cleaner to a probe than new ones do
-        eraser = TransportEraser(random_state=settings.seed).fit(h[::2], sensitive=z[::2])
-        yield "transported", *after(eraser.transform, slice(1, None, 2))
+        yield "erased", *after(fit_eraser(h, z), arrays)
+    if settings.transport:
+        if fresh is None:
+            fresh = {name: rows[1::2] for name, rows in arrays.items() if name.startswith("train")}
+            h, z = h[::2], z[::2]
+        eraser = TransportEraser(random_state=settings.seed, **options).fit(h, sensitive=z)
+        yield "transported", *after(eraser.transform, arrays | fresh)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from fare_lib.data.colormnist import ColorMNIST, load_colormnist
+from fare_lib.data.colormnist import ColorMNIST, draw_colours, load_colormnist
 from fare_lib.data.mnist import check_at_hand
 from fare_lib.experiments.tasks.base import Changes, Task, embed_splits, erasures
 from fare_lib.numerics import seeded, unit_rows
@@ -22,13 +22,16 @@ CORRELATIONS = (0.0, 0.5, 0.8, 0.9, 0.99, 1.0)
 FEW_ROWS, QUERIES, NEIGHBOURS, COLOURS = 5000, 4, 9, 120
 #: Neighbours come from the test digits that are bundled, so that any reader can draw them.
 SEARCHED = 2000
+#: The eraser's options, from the validation trials in notebooks/results/long-trials.csv.
+TRANSPORT: Changes = {"dimensions": 100, "rounds": 1, "landmarks": 6}
 
 # Tuned for kde-fare alone, on the validation split: see notebooks/results/quick-trials.csv.
 _QUICK: Changes = {"temperature": 0.2, "least_area": 0.4, "degrees": 15.0}
 _QUICK |= {"epochs": 16, "batch_size": 512, "learning_rate": 1e-2, "weight_decay": 1.0}
 _CPU = _QUICK | {"full_data": True, "encoder": "gn-cnn", "temperature": 0.15}
 _CPU |= {"epochs": 6, "batch_size": 384, "mixed_precision": True}
-_LONG = _CPU | {"encoder": "wide-cnn", "epochs": 40, "batch_size": 512, "transport": True}
+_LONG = _CPU | {"encoder": "wide-cnn", "epochs": 16, "batch_size": 512, "temperature": 0.2}
+_LONG |= {"weight_decay": 0.5, "transport": True}
 # The paper gives the crop and flip, LARS with cosine decay, the batch and the epochs.
 _PAPER: Changes = {"least_area": 0.08, "flip": True, "optimizer": "lars", "epochs": 50}
 # The rest is from CCLK's code, until a method's tuned choices replace it.
@@ -74,6 +77,7 @@ class ColorMNISTTask(Task):
             },
             "kde-fare": {"negatives": 2, "leak_weight": 0.2, "kernel_leak_weight": 5},
         },
+        "long": {"kde-fare": {"negatives": 4, "leak_weight": 0.3, "kernel_leak_weight": 1}},
     }
 
     def load(
@@ -111,8 +115,13 @@ class ColorMNISTTask(Task):
                 found["details"] = _details(arrays, map(change, shifted), few.y.numpy())
             return found
 
-        erased = {name: probe(new, erase) for name, new, erase in erasures(settings, arrays)}
-        return probe(arrays, lambda h: h) | erased
+        fresh = None
+        if settings.transport:  # the same digits in new colours are as many rows again
+            new = replace(training, z=draw_colours(len(training), seeded(settings.seed, -2)))
+            fresh = {"train_h": embed(module.encoder, new).numpy(), "train_z": new.z.numpy()}
+        width = min(TRANSPORT["dimensions"], arrays["train_h"].shape[1])
+        erased = erasures(settings, arrays, fresh, **TRANSPORT | {"dimensions": width})
+        return probe(arrays, lambda h: h) | {name: probe(*after) for name, *after in erased}
 
     def glance(self, settings: "Settings", *run: Any) -> dict[str, Any]:
         """Run the two linear probes on a few rows."""
