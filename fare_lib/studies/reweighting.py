@@ -30,11 +30,20 @@ WIDER: dict[str, dict[str, list[float]]] = {
         "arl": [3e-4],
     },
     "compas": {"infonce": [3e-4], "reweighting": [0.1], "chi-square-dro": [0.1]},
+    "table_5": {"reweighting": [3e-4, 1e-4], "supervised": [0.1], "chi-square-dro": [3e-4]},
+    "table_6": {"infonce": [0.1], "reweighting": [3e-4], "chi-square-dro": [3e-4]},
 }
 #: The position of each row's best trial, in the order of ``ROWS`` and then TAC.
-WINNERS = {"adult": (0, 10, 8, 7, 0, 4), "compas": (0, 6, 5, 7, 5, 1)}
-#: The other values of k, as shares of the labelled rows.
+WINNERS = {
+    "adult": (0, 10, 8, 7, 0, 4),
+    "compas": (0, 6, 5, 7, 5, 1),
+    "table_5": (4, 8, 7, 1, 3, 7),
+    "table_6": (6, 0, 5, 1, 4, 7),
+}
+#: The other values of k, as shares of the labelled rows, that Adult and COMPAS try.
 TOP_KS = (0.25, 1.0)
+#: The epochs on CelebA's features, in place of the short runs' two.
+FACE_EPOCHS = 6
 
 
 def merit(record: Record) -> float:
@@ -45,7 +54,8 @@ def merit(record: Record) -> float:
 def base(problem: str) -> Settings:
     """Return what a problem's rows share."""
     experiment, changes, *_ = PROBLEMS[problem]
-    return untuned_settings(experiment, "infonce", "long").changed(**changes)
+    longer = {"epochs": FACE_EPOCHS} if "epochs" in changes else {}
+    return untuned_settings(experiment, "infonce", "long").changed(**changes | longer)
 
 
 def trials(problem: str, name: str) -> list[Settings]:
@@ -79,14 +89,15 @@ def rows(problem: str) -> dict[str, Settings]:
 
 
 def tests() -> NamedRuns:
-    """Five seeds of every row, and of the other values of k, named by problem and row."""
+    """The seeds of every row, and of the other values of k, named by problem and row."""
     main = {(problem, name): run for problem in WINNERS for name, run in rows(problem).items()}
     others = {
         (problem, f"reweighting, k={k}"): main[problem, "reweighting"].changed(top_k=k)
-        for problem in WINNERS
+        for problem in ("adult", "compas")
         for k in TOP_KS
     }
-    return with_seeds(main | others, range(5))
+    runs = with_seeds(main | others, range(5))
+    return [(row, run) for row, run in runs if run.seed < PROBLEMS[row[0]][3]]
 
 
 STUDIES = {
