@@ -40,7 +40,7 @@ WINNERS = {
     "table_5": (4, 8, 7, 1, 3, 7),
     "table_6": (6, 0, 5, 1, 4, 7),
 }
-#: The other values of k, as shares of the labelled rows, that Adult and COMPAS try.
+#: The other values of k, as shares of the labelled rows.
 TOP_KS = (0.25, 1.0)
 #: The epochs on CelebA's features, in place of the short runs' two.
 FACE_EPOCHS = 6
@@ -93,7 +93,7 @@ def tests() -> NamedRuns:
     main = {(problem, name): run for problem in WINNERS for name, run in rows(problem).items()}
     others = {
         (problem, f"reweighting, k={k}"): main[problem, "reweighting"].changed(top_k=k)
-        for problem in ("adult", "compas")
+        for problem in WINNERS
         for k in TOP_KS
     }
     runs = with_seeds(main | others, range(5))
