@@ -69,7 +69,7 @@ class Decisions:
             kind = "classifier" if label.categories else "regression"
             self.warnings.append(
                 f"The {kind} does not clearly beat always {rival}, "
-                "so small gaps are no credit to it."
+                "so small gaps between the groups do not show that it is fair."
             )
         groupings = found["groupings"] = {}
         for title, groups, names in self._groupings(attributes):
@@ -147,7 +147,7 @@ class Decisions:
         chosen += [tuple(attributes)] if len(attributes) > 2 else []
         if len(attributes) > MOST_CROSSED:
             self.warnings.append(
-                "Pairs of attributes are compared only when there are at most four."
+                "Pairs of attributes were not compared: there are more than four attributes."
             )
         for columns in chosen:
             title = " & ".join(z.name for z in columns)

@@ -109,7 +109,7 @@ def audit(
     if not keep.all():
         h, tables = h[keep], {name: table[keep] for name, table in tables.items()}
         warnings.append(
-            f"{(~keep).sum():,} rows with a blank were left out. They may not be typical."
+            f"{(~keep).sum():,} rows with a blank were left out. They may differ from the others."
         )
     columns = {name: table.iloc[:, 0] for name, table in tables.items()}
     people = np.arange(len(h)) if person is None else pd.factorize(columns["person"])[0]
@@ -211,7 +211,9 @@ def _check_sample(
             "With more rows they may find more."
         )
     if len(attributes) > MOST_PAIRED:
-        warnings.append(f"Pairs are probed only when there are at most {MOST_PAIRED} attributes.")
+        warnings.append(
+            f"Pairs of attributes were not probed: there are more than {MOST_PAIRED} attributes."
+        )
     warnings += (found["certificate"] or {}).get("warnings", ())
     found["near_copies"] = False
     if found["people"] or collapse["collapsed"] or collapse["distinct_rows"] < LEAST_FITTING:
