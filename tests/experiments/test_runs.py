@@ -100,5 +100,6 @@ def test_transport_is_scored_beside_the_run_and_changes_nothing_in_it():
     record = run(plain.changed(transport=True), **QUIET).record
     assert record["metrics"] == run(plain, **QUIET).metrics
     assert after_transport(record)["metrics"]["r2_linear"] < 0.1 < record["metrics"]["r2_linear"]
+    assert after_transport(record)["metrics"]["r2_large"] > 0.3  # transport fails on this encoder
     with pytest.raises(ValueError, match="transport needs every attribute"):
         preset_settings("adult", "infonce", "smoke", transport=True, known=0.5)

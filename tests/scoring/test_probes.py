@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
+from fare_lib.scoring.large_probe import fit_large_probe
 from fare_lib.scoring.probes import (
     evaluate,
     fit_linear_probe,
@@ -69,3 +70,11 @@ def test_a_column_that_is_only_rounding_in_training_does_not_overflow():
     h[500:, 2] = 1.0
     probe = fit_nonlinear_probe(h[:500], np.abs(h[:500, 0]), families=["neighbours"])
     assert probe.family == "neighbours" and np.isfinite(probe(h[500:])).all()
+
+
+def test_the_large_probe_finds_a_product_of_features_and_nothing_in_noise():
+    h, product = NOISE[:, :4], 100 * NOISE[:, :1] * NOISE[:, 1:2]
+    found, absent = (
+        r_squared(z[3000:], fit_large_probe(h[:3000], z[:3000])(h[3000:])) for z in (product, Z)
+    )
+    assert found > 0.9 and abs(absent) < 0.02

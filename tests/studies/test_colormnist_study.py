@@ -62,7 +62,7 @@ def test_the_recipe_is_the_one_design_trial_that_met_the_aim():
 
 
 def test_the_long_preset_is_the_one_trial_that_met_its_aim():
-    aim = "validation_accuracy >= 0.98 and validation_r2_nonlinear <= 0.02"
+    aim = "validation_accuracy >= 0.98 and validation_r2_large <= 0.02"
     (trial,) = pd.read_csv(RESULTS / "long-trials.csv").query(aim).itertuples(index=False)
     preset = preset_settings("colormnist", "kde-fare", "long")
     assert preset.changed(**dict(zip(trial._fields[:6], trial, strict=False))) == preset

@@ -10,6 +10,7 @@ from fare_lib.data.colormnist import ColorMNIST, draw_colours, load_colormnist
 from fare_lib.data.mnist import check_at_hand
 from fare_lib.experiments.tasks.base import Changes, Task, embed_splits, erasures
 from fare_lib.numerics import seeded, unit_rows
+from fare_lib.scoring.large_probe import fit_large_probe
 from fare_lib.scoring.probes import fit_label_probe, fit_linear_probe, probe_all, r_squared
 from fare_lib.training import embed
 
@@ -23,7 +24,9 @@ FEW_ROWS, QUERIES, NEIGHBOURS, COLOURS = 5000, 4, 9, 120
 #: Neighbours come from the test digits that are bundled, so that any reader can draw them.
 SEARCHED = 2000
 #: The eraser's options, from the validation trials in notebooks/results/long-trials.csv.
-TRANSPORT: Changes = {"dimensions": 100, "rounds": 1, "landmarks": 6}
+TRANSPORT: Changes = {"dimensions": 24, "rounds": 1, "landmarks": 6}
+#: After transport, the large probe sees each training digit in this many new colours.
+REPAINTS = 4
 
 # Tuned for kde-fare alone, on the validation split: see notebooks/results/quick-trials.csv.
 _QUICK: Changes = {"temperature": 0.2, "least_area": 0.4, "degrees": 15.0}
@@ -116,12 +119,16 @@ class ColorMNISTTask(Task):
             return found
 
         fresh = None
-        if settings.transport:  # the same digits in new colours are as many rows again
-            new = replace(training, z=draw_colours(len(training), seeded(settings.seed, -2)))
-            fresh = {"train_h": embed(module.encoder, new).numpy(), "train_z": new.z.numpy()}
-        width = min(TRANSPORT["dimensions"], arrays["train_h"].shape[1])
-        erased = erasures(settings, arrays, fresh, **TRANSPORT | {"dimensions": width})
-        return probe(arrays, lambda h: h) | {name: probe(*after) for name, *after in erased}
+        if settings.transport:
+            h, z = _repainted(module.encoder, training, settings.seed)
+            fresh = {"train_h": h[::REPAINTS], "train_z": z[::REPAINTS]}
+        scores = probe(arrays, lambda h: h)
+        for name, after, erase in erasures(settings, arrays, fresh, **TRANSPORT):
+            scores[name] = probe(after, erase)
+            if name == "transported":
+                guessed = fit_large_probe(erase(h), z, seed=settings.seed)(after["test_h"])
+                scores[name]["metrics"]["r2_large"] = r_squared(after["test_z"], guessed)
+        return scores
 
     def glance(self, settings: "Settings", *run: Any) -> dict[str, Any]:
         """Run the two linear probes on a few rows."""
@@ -138,6 +145,13 @@ class ColorMNISTTask(Task):
             "colour R2, linear": f"{metrics['r2_linear']:.3f}",
             "colour R2, nonlinear": f"{metrics['r2_nonlinear']:.3f}",
         }
+
+
+def _repainted(encoder: Any, digits: ColorMNIST, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return h and z of each digit in ``REPAINTS`` new colours, which are neighbouring rows."""
+    z = [draw_colours(len(digits), seeded(seed, -2 - paint)) for paint in range(REPAINTS)]
+    h = [embed(encoder, replace(digits, z=colours)) for colours in z]
+    return torch.stack(h, 1).flatten(0, 1).numpy(), torch.stack(z, 1).flatten(0, 1).numpy()
 
 
 def _details(arrays: dict[str, np.ndarray], shifted: Any, labels: np.ndarray) -> dict[str, Any]:
