@@ -68,6 +68,8 @@ class Settings:
         transport: Also score the representation after :class:`~fare_lib.TransportEraser`. Its
             probes learn from rows that it has not seen: on ColorMNIST the training digits in new
             colours, and elsewhere half of the training rows.
+        large_probe: On ColorMNIST, also score ``r2_large``: a larger network looks for the colour,
+            and learns from every training digit in several new colours.
     """
 
     experiment: str = "colormnist"
@@ -97,6 +99,7 @@ class Settings:
     top_k_all: bool = False
     adversary_steps: int = 0
     transport: bool = False
+    large_probe: bool = False
 
     def __post_init__(self) -> None:
         check_choice("experiment", self.experiment, TASKS)

@@ -103,3 +103,12 @@ def test_transport_is_scored_beside_the_run_and_changes_nothing_in_it():
     assert after_transport(record)["metrics"]["r2_large"] > 0.3  # transport fails on this encoder
     with pytest.raises(ValueError, match="transport needs every attribute"):
         preset_settings("adult", "infonce", "smoke", transport=True, known=0.5)
+
+
+def test_the_large_probe_finds_an_untrained_encoders_colour_and_changes_no_other_score():
+    plain = preset_settings("colormnist", "untrained", "smoke", rows=2000, encoder="lenet")
+    metrics = dict(run(plain.changed(large_probe=True), **QUIET).metrics)
+    assert metrics.pop("r2_large") > 0.8
+    assert metrics == run(plain, **QUIET).metrics
+    with pytest.raises(ValueError, match="large_probe"):
+        preset_settings("adult", "infonce", "smoke", large_probe=True)

@@ -25,7 +25,7 @@ FEW_ROWS, QUERIES, NEIGHBOURS, COLOURS = 5000, 4, 9, 120
 SEARCHED = 2000
 #: The eraser's options, from the validation trials in notebooks/results/long-trials.csv.
 TRANSPORT: Changes = {"dimensions": 24, "rounds": 1, "landmarks": 6}
-#: After transport, the large probe sees each training digit in this many new colours.
+#: The large probe sees each training digit in this many new colours.
 REPAINTS = 4
 
 # Tuned for kde-fare alone, on the validation split: see notebooks/results/quick-trials.csv.
@@ -45,7 +45,7 @@ _PAPER |= {"learning_rate": 0.25, "weight_decay": 1e-4, "warmup": 0.2}
 class ColorMNISTTask(Task):
     """Ten classes, and a continuous attribute. Its tuning is in ``studies.colormnist``."""
 
-    title, takes = "MNIST", ("crop", "recolour")
+    title, takes = "MNIST", ("crop", "recolour", "large_probe")
     presets = {
         "smoke": _QUICK | {"rows": 512, "epochs": 2, "batch_size": 128},
         "quick": _QUICK,
@@ -118,16 +118,21 @@ class ColorMNISTTask(Task):
                 found["details"] = _details(arrays, map(change, shifted), few.y.numpy())
             return found
 
+        def large(arrays: dict[str, np.ndarray], change: Any) -> float:
+            predict = fit_large_probe(change(h), z, seed=settings.seed)
+            return r_squared(arrays["test_z"], predict(arrays["test_h"]))
+
         fresh = None
-        if settings.transport:
+        if settings.transport or settings.large_probe:
             h, z = _repainted(module.encoder, training, settings.seed)
             fresh = {"train_h": h[::REPAINTS], "train_z": z[::REPAINTS]}
         scores = probe(arrays, lambda h: h)
+        if settings.large_probe:
+            scores["metrics"]["r2_large"] = large(arrays, lambda h: h)
         for name, after, erase in erasures(settings, arrays, fresh, **TRANSPORT):
             scores[name] = probe(after, erase)
             if name == "transported":
-                guessed = fit_large_probe(erase(h), z, seed=settings.seed)(after["test_h"])
-                scores[name]["metrics"]["r2_large"] = r_squared(after["test_z"], guessed)
+                scores[name]["metrics"]["r2_large"] = large(after, erase)
         return scores
 
     def glance(self, settings: "Settings", *run: Any) -> dict[str, Any]:
@@ -139,11 +144,13 @@ class ColorMNISTTask(Task):
         return {"metrics": {"accuracy": accuracy, "r2_linear": r_squared(few["test_z"], colours)}}
 
     def summary(self, metrics: dict[str, float]) -> dict[str, str]:
+        large = {"colour R2, large": f"{metrics['r2_large']:.3f}"} if "r2_large" in metrics else {}
         return {
             "digit accuracy": f"{metrics['accuracy']:.1%}",
             "colour MSE": f"{metrics['mse']:,.0f} (variance {metrics['variance']:,.0f})",
             "colour R2, linear": f"{metrics['r2_linear']:.3f}",
             "colour R2, nonlinear": f"{metrics['r2_nonlinear']:.3f}",
+            **large,
         }
 
 
