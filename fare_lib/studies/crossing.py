@@ -1,6 +1,6 @@
 """ColorMNIST, like beside like: each weighting with and without the penalties."""
 
-from fare_lib.experiments import Settings
+from fare_lib.experiments import Settings, preset_settings
 from fare_lib.studies.colormnist import CPU, SHORT, cpu_runs
 from fare_lib.studies.tuning import Changes, Contender, NamedRuns, grid, named_trials, with_seeds
 
@@ -59,8 +59,17 @@ def tests() -> NamedRuns:
     return [(name, run) for name, run in runs if run.key not in held]
 
 
+def large_probe_tests() -> NamedRuns:
+    """Return the leading rows again, and an untrained control, to be scored by the large probe."""
+    leading = {name: run for name, run in rows().items() if name.startswith(LEADING)}
+    runs = {"untrained": preset_settings("colormnist", "untrained", "cpu")} | leading
+    runs = {name: run.changed(examine=False, large_probe=True) for name, run in runs.items()}
+    return with_seeds(runs, range(3))
+
+
 STUDIES = {
     "cross-tune": lambda: named_trials(ADDED, "colormnist", "cpu", **SHORT),
     "cross-penalties": penalty_trials,
     "cross-test": tests,
+    "cross-large": large_probe_tests,
 }
