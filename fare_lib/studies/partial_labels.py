@@ -49,6 +49,8 @@ ROWS = {
         {"missing": True},
     ),
 }
+#: The rows whose validation scores still change between 10 and 30 epochs.
+SLOW = ("CGL + Group DRO", "CGL + trained adversary", "CGL + leak penalty")
 
 
 def trials() -> list[Settings]:
@@ -61,6 +63,12 @@ def longer_trials() -> NamedRuns:
     """Each row's best trial again with three times the epochs, to see whether it had converged."""
     longer = SHARED | TRIAL | {"epochs": 3 * SHARED["epochs"]}
     return [(name, row.chosen("celeba-adapter", "cpu", **longer)) for name, row in ROWS.items()]
+
+
+def longest_trials() -> NamedRuns:
+    """The rows that still moved in :func:`longer_trials`, with three times the epochs again."""
+    moving = [(name, run) for name, run in longer_trials() if name in SLOW]
+    return [(name, run.changed(epochs=9 * SHARED["epochs"])) for name, run in moving]
 
 
 def named_tests() -> list[tuple[str, Settings]]:
@@ -82,6 +90,7 @@ def faircl_tests() -> list[Settings]:
 STUDIES = {
     "partial-tune": by_label(trials),
     "partial-longer": longer_trials,
+    "partial-longest": longest_trials,
     "partial-test": named_tests,
     "faircl": by_label(faircl_tests),
 }
