@@ -51,6 +51,7 @@ ROWS = {
 }
 #: The rows whose validation scores still change between 10 and 30 epochs.
 SLOW = ("CGL + Group DRO", "CGL + trained adversary", "CGL + leak penalty")
+LONG = 90
 
 
 def trials() -> list[Settings]:
@@ -66,9 +67,9 @@ def longer_trials() -> NamedRuns:
 
 
 def longest_trials() -> NamedRuns:
-    """The rows that still moved in :func:`longer_trials`, with three times the epochs again."""
-    moving = [(name, run) for name, run in longer_trials() if name in SLOW]
-    return [(name, run.changed(epochs=9 * SHARED["epochs"])) for name, run in moving]
+    """The rows that still moved in :func:`longer_trials`, with the epochs tripled twice more."""
+    slow = [(name, run) for name, run in longer_trials() if name in SLOW]
+    return [(name, run.changed(epochs=n)) for n in (LONG, 3 * LONG) for name, run in slow]
 
 
 def named_tests() -> list[tuple[str, Settings]]:
@@ -78,6 +79,12 @@ def named_tests() -> list[tuple[str, Settings]]:
         for share in (1.0,) if name == "infonce" else SHARES:
             runs.append((name, row.chosen("celeba-adapter", "cpu", **SHARED, known=share)))
     return [(name, run.changed(seed=seed)) for name, run in runs for seed in SEEDS]
+
+
+def long_tests() -> NamedRuns:
+    """Every trained row again with the fewest attributes known, for nine times the epochs."""
+    scarce = [(n, run) for n, run in named_tests() if n == "infonce" or run.known == SHARES[0]]
+    return [(name, run.changed(epochs=LONG)) for name, run in scarce]
 
 
 def faircl_tests() -> list[Settings]:
@@ -92,5 +99,6 @@ STUDIES = {
     "partial-longer": longer_trials,
     "partial-longest": longest_trials,
     "partial-test": named_tests,
+    "partial-long-test": long_tests,
     "faircl": by_label(faircl_tests),
 }
