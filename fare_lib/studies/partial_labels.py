@@ -1,7 +1,7 @@
 """Partial labels: the paper's Table 4 on frozen features, and a FairCL-style run on digits."""
 
 from fare_lib.experiments import Settings, preset_settings
-from fare_lib.studies.tuning import Changes, Contender, NamedRuns, by_label, grid
+from fare_lib.studies.tuning import Changes, Contender, NamedRuns, by_label, grid, with_seeds
 
 SEEDS, SHARES = range(3), (0.05, 0.25, 1.0)
 #: All rows share these. Trials see a quarter of the attributes, and are scored on validation rows.
@@ -83,8 +83,13 @@ def named_tests() -> list[tuple[str, Settings]]:
 
 def long_tests() -> NamedRuns:
     """Every trained row again with the fewest attributes known, for nine times the epochs."""
-    scarce = [(n, run) for n, run in named_tests() if n == "infonce" or run.known == SHARES[0]]
-    return [(name, run.changed(epochs=LONG)) for name, run in scarce]
+    long = SHARED | {"epochs": LONG}
+    scarce = long | {"known": SHARES[0]}
+    runs = {
+        name: row.chosen("celeba-adapter", "cpu", **(long if name == "infonce" else scarce))
+        for name, row in ROWS.items()
+    }
+    return with_seeds(runs, SEEDS)
 
 
 def faircl_tests() -> list[Settings]:
