@@ -50,10 +50,13 @@ def rows() -> dict[str, Settings]:
     return runs | {"fare, no weight decay": runs["fare"].changed(weight_decay=0.0)}
 
 
+def _leading_rows() -> dict[str, Settings]:
+    return {name: run for name, run in rows().items() if name.startswith(LEADING)}
+
+
 def tests() -> NamedRuns:
     """Return the runs on the test digits that ``cpu-test`` does not already hold."""
-    leading = {name: run for name, run in rows().items() if name.startswith(LEADING)}
-    runs = with_seeds(rows(), range(3)) + with_seeds(leading, (3, 4))
+    runs = with_seeds(rows(), range(3)) + with_seeds(_leading_rows(), (3, 4))
     runs = [(name, run.changed(score_every=None if run.seed else 1)) for name, run in runs]
     held = {run.key for _, run in cpu_runs()}
     return [(name, run) for name, run in runs if run.key not in held]
@@ -61,8 +64,7 @@ def tests() -> NamedRuns:
 
 def large_probe_tests() -> NamedRuns:
     """Return the leading rows again, and an untrained control, to be scored by the large probe."""
-    leading = {name: run for name, run in rows().items() if name.startswith(LEADING)}
-    runs = {"untrained": preset_settings("colormnist", "untrained", "cpu")} | leading
+    runs = {"untrained": preset_settings("colormnist", "untrained", "cpu")} | _leading_rows()
     runs = {name: run.changed(examine=False, large_probe=True) for name, run in runs.items()}
     return with_seeds(runs, range(3))
 

@@ -51,6 +51,7 @@ ROWS = {
 }
 #: The rows whose validation scores still change between 10 and 30 epochs.
 SLOW = ("CGL + Group DRO", "CGL + trained adversary", "CGL + leak penalty")
+#: The epochs of the long runs: those of :func:`longer_trials`, tripled again.
 LONG = 90
 
 
