@@ -1,14 +1,10 @@
 """Contrastive losses for representations that do not carry a protected attribute."""
 
-import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from fare_lib.moved import OldPaths
-
 __version__ = "0.1.0"
-sys.meta_path.append(OldPaths())
 
 # Each name is imported on first use, because torch alone takes seconds to load.
 _HOMES = {

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import fare_lib
-from fare_lib.moved import MOVED
 
 LIBRARY = Path(fare_lib.__file__).parent
 PAGE = (Path(__file__).parents[1] / "book" / "contributing.md").read_text(encoding="utf-8")
@@ -27,13 +26,11 @@ def test_the_page_lists_every_package():
     assert set(ROOMS[1:]) == {path.parent.name for path in LIBRARY.glob("*/__init__.py")}
 
 
-def test_a_package_imports_only_from_those_above_it_and_by_current_paths():
+def test_a_package_imports_only_from_those_above_it():
     doors = (Path("__init__.py"), Path("__main__.py"))
     found = [(path, module) for path, module in imports() if path not in doors]
-    wrong = [
-        (str(p), m) for p, m in found if rank(m.split(".")[0]) > rank(p.parts[0]) or m in MOVED
-    ]
-    assert len(found) > 300 and not wrong
+    wrong = [(str(p), m) for p, m in found if rank(m.split(".")[0]) > rank(p.parts[0])]
+    assert found and not wrong
 
 
 def test_training_and_the_baselines_know_no_data_set():

@@ -8,10 +8,10 @@ import numpy as np
 
 from fare_lib.auditing.render import Block, Report, Table, Text
 from fare_lib.checks import check_flag
-from fare_lib.reading import attributes as inputs
-from fare_lib.reading.attributes import MAX_ATTRIBUTES
-from fare_lib.reading.typed import as_frame, check_order
 from fare_lib.scoring.certificates import certificate, promises, rounded_up
+from fare_lib.tables import attributes as inputs
+from fare_lib.tables.attributes import MAX_ATTRIBUTES
+from fare_lib.tables.typed import as_frame, check_order
 
 
 class Certificate(Report):

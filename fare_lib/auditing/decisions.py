@@ -12,8 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from fare_lib.reading.attributes import Column
-from fare_lib.reading.columns import MAX_CATEGORIES
 from fare_lib.reading.labels import Judged
 from fare_lib.scoring.families import predict_rows
 from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, undefined
@@ -22,6 +20,8 @@ from fare_lib.scoring.leakage import Split
 from fare_lib.scoring.residuals import compare_means
 from fare_lib.scoring.ridge import Ridge
 from fare_lib.scoring.whitening import Features
+from fare_lib.tables.attributes import Column
+from fare_lib.tables.columns import MAX_CATEGORIES
 
 LABEL_PROBE_STEPS = 200
 #: Pairs of attributes are compared when there are at most this many.

@@ -13,18 +13,18 @@ from fare_lib.auditing.decisions import Decisions, predict_label
 from fare_lib.auditing.report import AuditReport
 from fare_lib.checks import check_count, check_flag
 from fare_lib.files import stamp
-from fare_lib.reading import attributes as inputs
-from fare_lib.reading.attributes import MAX_ATTRIBUTES, Column
-from fare_lib.reading.columns import find_column
 from fare_lib.reading.labels import as_judged
-from fare_lib.reading.notes import notes_on
-from fare_lib.reading.typed import check_order
 from fare_lib.reading.vectors import read_embeddings
 from fare_lib.scoring.certificates import certificate
 from fare_lib.scoring.families import Contest
 from fare_lib.scoring.leakage import MOST_PAIRED, Examination, Split, strongest_r2
 from fare_lib.scoring.significance import LEVEL
 from fare_lib.scoring.whitening import Features
+from fare_lib.tables import attributes as inputs
+from fare_lib.tables.attributes import MAX_ATTRIBUTES, Column
+from fare_lib.tables.columns import find_column
+from fare_lib.tables.notes import notes_on
+from fare_lib.tables.typed import check_order
 
 HELD_OUT, TUNING = 0.3, 0.15
 LEAST_FITTING, LEAST_HELD_OUT = 20, 10

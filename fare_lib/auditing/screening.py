@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from fare_lib.reading.attributes import Column
 from fare_lib.scoring.whitening import CHUNK
+from fare_lib.tables.attributes import Column
 
 #: An outlier lies this many times farther out than 95% of the values.
 WILD = 10.0

@@ -8,10 +8,10 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from fare_lib.checks import check_positive
 from fare_lib.data.partial import group_numbers
-from fare_lib.data.stream import prefetch
 from fare_lib.devices import send
 from fare_lib.models import Encoder
 from fare_lib.training import Objective
+from fare_lib.views.stream import prefetch
 
 
 class GroupDRO(Objective):

@@ -57,7 +57,7 @@ def _audit(options: argparse.Namespace) -> int:
 
     from fare_lib.auditing import AuditReport, audit
     from fare_lib.reading import find_column, read_embeddings, read_table
-    from fare_lib.reading.columns import find_columns
+    from fare_lib.tables.columns import find_columns
 
     embeddings = read_embeddings(options.embeddings)
     table = read_table(options.table, rows=len(embeddings), **arguments.table_options(options))

@@ -15,12 +15,12 @@ from PIL import Image
 from torch import Tensor
 
 from fare_lib.checks import check_choice, check_count
-from fare_lib.data.augment import Crop
 from fare_lib.data.cache import BLOCK, cached_array
 from fare_lib.data.celeba_files import ADVICE, PARTITIONS, CelebAFiles
 from fare_lib.data.distort import Distortion
 from fare_lib.data.rows import Rows, short_hash
-from fare_lib.data.stream import Stream
+from fare_lib.views.crop import Crop
+from fare_lib.views.stream import Stream
 
 #: The side of the central square that holds the face, as a share of the image's width.
 FACE = 148 / 178

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from fare_lib.data.places import data_folders
-from fare_lib.reading import layout
+from fare_lib.tables import layout
 
 ADVICE = (
     "CelebA is for non-commercial research, and is not downloaded for you. Get the archive at "

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from fare_lib.checks import check_choice
-from fare_lib.data.augment import Crop
 from fare_lib.data.mnist import load_mnist
 from fare_lib.data.rows import Rows, short_hash
 from fare_lib.devices import send
 from fare_lib.numerics import seeded
+from fare_lib.views.crop import Crop
 
 PALETTE = "1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 7f7f7f bcbd22 17becf"
 NOISE, SIZE = 40.0, 32

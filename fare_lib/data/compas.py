@@ -9,9 +9,9 @@ import torch
 from fare_lib.checks import check_choice
 from fare_lib.data.places import data_folders
 from fare_lib.numerics import seeded
-from fare_lib.reading.cells import parse_number, spelling_key
-from fare_lib.reading.columns import find_column
-from fare_lib.reading.tables import read_table
+from fare_lib.tables.cells import parse_number, spelling_key
+from fare_lib.tables.columns import find_column
+from fare_lib.tables.read import read_table
 
 FILE = "compas-scores-two-years.csv"
 ADVICE = (

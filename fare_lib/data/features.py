@@ -10,10 +10,10 @@ from torch import Tensor
 from fare_lib.checks import check_choice
 from fare_lib.data.cache import cached_array
 from fare_lib.data.celeba import Faces
-from fare_lib.data.pretrained import PRETRAINED, extract
 from fare_lib.data.rows import Rows, short_hash
 from fare_lib.devices import send, training_device
 from fare_lib.numerics import seeded
+from fare_lib.pretrained import PRETRAINED, extract
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fare_lib.checks import check_choice, check_count, check_flag, check_share
-from fare_lib.data.pretrained import PRETRAINED
+from fare_lib.pretrained import PRETRAINED
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from fare_lib.files import load_tree, save_tree
-from fare_lib.reading import attributes as inputs
-from fare_lib.reading.attributes import MAX_ATTRIBUTES, Column
-from fare_lib.reading.typed import check_order
+from fare_lib.tables import attributes as inputs
+from fare_lib.tables.attributes import MAX_ATTRIBUTES, Column
+from fare_lib.tables.typed import check_order
 
 
 class Eraser(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -14,11 +14,11 @@ from fare_lib.checks import check_count, check_positive, check_share
 from fare_lib.erasing import tree
 from fare_lib.erasing.base import Eraser, read_attributes, unit_columns
 from fare_lib.erasing.rules import describe_leaves, outline
-from fare_lib.reading.attributes import Column, as_columns, category_name, coded
-from fare_lib.reading.columns import as_numbers
 from fare_lib.reading.labels import as_judged
-from fare_lib.reading.typed import plain
 from fare_lib.scoring.certificates import certificate, promises
+from fare_lib.tables.attributes import Column, as_columns, category_name, coded
+from fare_lib.tables.columns import as_numbers
+from fare_lib.tables.typed import plain
 
 FEWEST_ROWS = 10
 #: The tree may have this many leaves for each cell, and it heeds this share of the strength.

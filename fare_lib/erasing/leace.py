@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fare_lib.erasing.base import Eraser, read_attributes, unit_columns
-from fare_lib.reading.columns import FEW
-from fare_lib.reading.typed import as_frame, check_order, plain
 from fare_lib.scoring.whitening import whitening
+from fare_lib.tables.columns import FEW
+from fare_lib.tables.typed import as_frame, check_order, plain
 
 
 def fit_eraser(h: ArrayLike, z: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:

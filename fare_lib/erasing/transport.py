@@ -13,8 +13,8 @@ from fare_lib.checks import check_count
 from fare_lib.erasing.base import Eraser, read_attributes, unit_columns
 from fare_lib.erasing.guess import apply_guess, fit_guess
 from fare_lib.erasing.moments import apply_transport, fit_transport
-from fare_lib.reading.typed import plain
 from fare_lib.scoring.whitening import CHUNK, ROUNDING, chunks
+from fare_lib.tables.typed import plain
 
 #: At full width, the faintest directions may be dropped, up to this share of the variance.
 FAINT = 0.08

@@ -15,7 +15,6 @@ from fare_lib.checks import (
     check_positive,
     check_share,
 )
-from fare_lib.data.augment import Crop
 from fare_lib.data.distort import Distortion
 from fare_lib.data.options import DataOptions
 from fare_lib.experiments.tasks import TASKS
@@ -24,6 +23,7 @@ from fare_lib.losses.methods import METHODS, UNTRAINED, make_loss
 from fare_lib.losses.penalty import PENALTIES, penalty_weights
 from fare_lib.models import ENCODERS
 from fare_lib.training.schedule import Schedule
+from fare_lib.views.crop import Crop
 
 RUN_METHODS = (*METHODS, *BASELINES, UNTRAINED)
 #: Raise a method's number when a change alters its results, and every number when a probe

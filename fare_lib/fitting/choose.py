@@ -17,9 +17,9 @@ from fare_lib.erasing.base import unit_columns
 from fare_lib.fitting.erased import ErasingNetwork, eraser_input
 from fare_lib.fitting.prepare import Prepared, Rows
 from fare_lib.fitting.recipes import ERASERS
-from fare_lib.reading.attributes import Column
 from fare_lib.scoring import r_squared
 from fare_lib.scoring.certificates import at_least_measured, certificate
+from fare_lib.tables.attributes import Column
 
 #: The largest R² that is aimed for, unless the user names one.
 LEAK = 0.1

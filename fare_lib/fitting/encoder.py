@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fare_lib.data.tabular import TableCoding
 from fare_lib.devices import training_device
 from fare_lib.files import load_tree, save_tree
 from fare_lib.fitting.erased import ErasingNetwork
 from fare_lib.fitting.inputs import BLOCK, ImageReader, Standardiser
 from fare_lib.models import Encoder
-from fare_lib.reading.matching import WILDEST, match_columns
-from fare_lib.reading.notes import notes_on
-from fare_lib.reading.tables import read_cells
-from fare_lib.reading.typed import check_order
+from fare_lib.reading.matching import match_columns
 from fare_lib.reading.vectors import ARRAY_FILE, check_size, read_embeddings
+from fare_lib.tables.coding import WILDEST, TableCoding
+from fare_lib.tables.notes import notes_on
+from fare_lib.tables.read import read_cells
+from fare_lib.tables.typed import check_order
 
 ENCODER_FILE = "encoder.safetensors"
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fare_lib.data.tabular import TableCoding
 from fare_lib.erasing import CellEraser
 from fare_lib.erasing.base import Eraser
 from fare_lib.models import Encoder
+from fare_lib.tables.coding import TableCoding
 
 
 class ErasingNetwork(nn.Module):

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from fare_lib.data.pretrained import extract
 from fare_lib.devices import training_device
-from fare_lib.reading.columns import find_column
+from fare_lib.pretrained import extract
 from fare_lib.reading.images import find_images, read_images
+from fare_lib.tables.columns import find_column
 
 #: Images are decoded this many at a time.
 BLOCK = 256

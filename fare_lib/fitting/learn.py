@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from fare_lib.auditing.run import strongest_leaks
-from fare_lib.data.images import ImageRows
 from fare_lib.data.tabular import TableRows
 from fare_lib.fitting.encoder import FittedEncoder
+from fare_lib.fitting.image_rows import ImageRows
 from fare_lib.fitting.prepare import Prepared, Rows
 from fare_lib.fitting.recipes import Recipe
 from fare_lib.losses.methods import UNTRAINED

@@ -9,11 +9,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fare_lib.data.pretrained import PRETRAINED
-from fare_lib.data.tabular import TableCoding
 from fare_lib.fitting.inputs import ImageReader, Standardiser
 from fare_lib.fitting.roles import with_role
-from fare_lib.reading.attributes import (
+from fare_lib.pretrained import PRETRAINED
+from fare_lib.reading.images import read_images
+from fare_lib.reading.vectors import check_size
+from fare_lib.tables.attributes import (
     Column,
     as_attributes,
     as_mask,
@@ -21,8 +22,7 @@ from fare_lib.reading.attributes import (
     people_held_out,
     rows_of,
 )
-from fare_lib.reading.images import read_images
-from fare_lib.reading.vectors import check_size
+from fare_lib.tables.coding import TableCoding
 
 #: The share of rows held out for the audit, and bounds on their number.
 HELD_OUT, FEWEST, MOST_HELD_OUT = 0.3, 32, 20_000

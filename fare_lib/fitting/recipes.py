@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fare_lib.checks import check_choice, check_count, check_flag, check_positive, check_share
-from fare_lib.data.augment import Crop
 from fare_lib.losses.criterion import ContrastiveLoss
 from fare_lib.losses.methods import METHODS, UNTRAINED, make_loss
 from fare_lib.losses.penalty import PENALTIES, penalty_weights
 from fare_lib.models import BACKBONES
 from fare_lib.training.schedule import Schedule
+from fare_lib.views.crop import Crop
 
 #: Few rows would otherwise be seen thousands of times.
 MOST_EPOCHS = 200

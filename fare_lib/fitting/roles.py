@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from fare_lib.reading.attributes import MAX_ATTRIBUTES
-from fare_lib.reading.columns import column_types, find_column, find_columns
-from fare_lib.reading.matching import MOST_CATEGORIES
-from fare_lib.reading.notes import notes_on
-from fare_lib.reading.tables import read_table
+from fare_lib.tables.attributes import MAX_ATTRIBUTES
+from fare_lib.tables.coding import MOST_CATEGORIES
+from fare_lib.tables.columns import column_types, find_column, find_columns
+from fare_lib.tables.notes import notes_on
+from fare_lib.tables.read import read_table
 
 
 def column_roles(

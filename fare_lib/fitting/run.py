@@ -14,7 +14,6 @@ import torch
 
 from fare_lib.auditing import audit
 from fare_lib.checks import check_choice, check_count, check_flag
-from fare_lib.data.pretrained import PRETRAINED
 from fare_lib.devices import training_device
 from fare_lib.files import stamp
 from fare_lib.fitting import prepare
@@ -35,14 +34,15 @@ from fare_lib.fitting.roles import column_roles, with_role
 from fare_lib.folders import check_folder, claimed
 from fare_lib.memory import out_of_memory
 from fare_lib.models import Encoder
-from fare_lib.reading.attributes import Column, with_numbers
-from fare_lib.reading.columns import find_column
+from fare_lib.pretrained import PRETRAINED
 from fare_lib.reading.labels import as_judged, is_measurement
-from fare_lib.reading.tables import read_table
-from fare_lib.reading.typed import check_order
 from fare_lib.reading.vectors import read_embeddings
 from fare_lib.records import environment
 from fare_lib.stopping import stoppable
+from fare_lib.tables.attributes import Column, with_numbers
+from fare_lib.tables.columns import find_column
+from fare_lib.tables.read import read_table
+from fare_lib.tables.typed import check_order
 from fare_lib.training.callbacks import check_checkpoint
 
 _BEFORE = {

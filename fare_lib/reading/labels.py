@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fare_lib.checks import check_choice
-from fare_lib.reading.attributes import Column, category_name, coded
-from fare_lib.reading.cells import spelling_key
-from fare_lib.reading.columns import FEW, MAX_CATEGORIES, as_numbers
+from fare_lib.tables.attributes import Column, category_name, coded
+from fare_lib.tables.cells import spelling_key
+from fare_lib.tables.columns import FEW, MAX_CATEGORIES, as_numbers
 
 
 @dataclass(frozen=True)

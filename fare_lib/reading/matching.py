@@ -8,15 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fare_lib.reading.cells import UNIT, parse_number, spelling_key
-from fare_lib.reading.columns import as_numbers, category_codes, find_column
-from fare_lib.reading.notes import Note, notes_on
-from fare_lib.reading.tables import guess_cells
-
-#: A categorical column keeps this many of its commonest values.
-MOST_CATEGORIES = 32
-#: Standardised numbers are clipped here, so that one wild cell cannot swamp a batch.
-WILDEST = 5.0
+from fare_lib.tables.cells import UNIT, parse_number, spelling_key
+from fare_lib.tables.coding import MOST_CATEGORIES, WILDEST
+from fare_lib.tables.columns import as_numbers, category_codes, find_column
+from fare_lib.tables.notes import Note, notes_on
+from fare_lib.tables.read import guess_cells
 
 
 def match_columns(

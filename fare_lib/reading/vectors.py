@@ -10,10 +10,10 @@ import pandas as pd
 from safetensors import SafetensorError, safe_open
 from scipy.sparse import issparse
 
-from fare_lib.reading.columns import column_types
-from fare_lib.reading.files import read_file
-from fare_lib.reading.tables import guess_cells, naming
-from fare_lib.reading.typed import plain
+from fare_lib.tables.columns import column_types
+from fare_lib.tables.files import read_file
+from fare_lib.tables.read import guess_cells, naming
+from fare_lib.tables.typed import plain
 
 MAX_ROWS, MAX_DIMENSIONS, MAX_VALUES = 2_000_000, 4_096, 300_000_000
 #: Names a file that can only hold arrays, and perhaps one of them.

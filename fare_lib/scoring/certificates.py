@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fare_lib.files import stamp
-from fare_lib.reading.attributes import Column
 from fare_lib.scoring.bounds import parity_bound, r2_bound
+from fare_lib.tables.attributes import Column
 
 #: With fewer rows than this to a cell, noise alone makes the bounds wide.
 ROWS_A_CELL = 50

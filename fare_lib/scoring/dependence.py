@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from fare_lib.reading.attributes import Column
+from fare_lib.tables.attributes import Column
 
 #: Its cost is quadratic in the rows, so it reads at most this many.
 DEPENDENCE_ROWS = 2000

@@ -10,8 +10,6 @@ from scipy.linalg import null_space
 from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
-from fare_lib.reading.attributes import Column
-from fare_lib.reading.columns import MAX_CATEGORIES
 from fare_lib.scoring.dependence import DEPENDENCE_ROWS, centred_kernel, hsic
 from fare_lib.scoring.families import (
     FAMILIES,
@@ -25,6 +23,8 @@ from fare_lib.scoring.intervals import resampled_r2
 from fare_lib.scoring.probes import r_squared
 from fare_lib.scoring.significance import LEVEL, Tests, shuffled_orders
 from fare_lib.scoring.whitening import Features, chunks
+from fare_lib.tables.attributes import Column
+from fare_lib.tables.columns import MAX_CATEGORIES
 
 PROBES = ("linear", "nonlinear")
 #: The tests shuffle at most this many people.

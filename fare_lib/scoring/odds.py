@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fare_lib.reading.typed import as_frame, check_order
 from fare_lib.scoring.rates import count_outcomes, odds_gap
+from fare_lib.tables.typed import as_frame, check_order
 
 
 def equalized_odds(*, y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike) -> float:

@@ -9,7 +9,6 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
 from fare_lib.checks import check_flag, check_share
-from fare_lib.data.stream import prefetch
 from fare_lib.devices import send
 from fare_lib.losses.criterion import ContrastiveLoss
 from fare_lib.losses.reweighting import anchor_weights, gradient_products, top_k_loss
@@ -17,6 +16,7 @@ from fare_lib.models import Encoder
 from fare_lib.numerics import seeded, widen
 from fare_lib.training.module import ContrastiveModule
 from fare_lib.training.schedule import Schedule
+from fare_lib.views.stream import prefetch
 from fare_lib.weightings import Uniform
 
 

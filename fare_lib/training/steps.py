@@ -7,11 +7,11 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from fare_lib.data.batches import epoch_order
-from fare_lib.data.stream import prefetch
 from fare_lib.models import Encoder
 from fare_lib.numerics import seeded
+from fare_lib.training.batches import epoch_order
 from fare_lib.training.schedule import Schedule
+from fare_lib.views.stream import prefetch
 
 
 class ViewSource(Protocol):

@@ -8,9 +8,9 @@ import torch
 
 from fare_lib import audit
 from fare_lib.cli import main
-from fare_lib.reading.attributes import Column
 from fare_lib.scoring.families import FAMILIES, Contest
 from fare_lib.scoring.whitening import Features
+from fare_lib.tables.attributes import Column
 
 RNG = np.random.default_rng(1)
 H = RNG.normal(size=(1000, 8))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from fare_lib.metrics import equalized_odds
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
+from fare_lib import equalized_odds
 from fare_lib.baselines import ARL, TAC, Hardt
 from fare_lib.baselines.chi_square_dro import chi_square_risk
 from fare_lib.baselines.tac import error_gap

@@ -10,9 +10,9 @@ from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2.functional import resized_crop
 
 from fare_lib.data import Crop, load_colormnist
-from fare_lib.data.augment import resample
-from fare_lib.data.batches import epoch_order
 from fare_lib.numerics import seeded
+from fare_lib.training.batches import epoch_order
+from fare_lib.views.crop import resample
 
 DATA = load_colormnist("train")
 

@@ -7,8 +7,8 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as reference
 
 from fare_lib.data import distort
-from fare_lib.data.augment import Crop, resample, resample_upright
 from fare_lib.numerics import seeded
+from fare_lib.views.crop import Crop, resample, resample_upright
 
 
 def pictures(seed, count=4, size=16):

@@ -8,8 +8,9 @@ import torch
 
 from fare_lib.data import compas
 from fare_lib.data.adult import load_adult
-from fare_lib.data.tabular import MOST_CATEGORIES, TableCoding, TableRows
+from fare_lib.data.tabular import TableRows
 from fare_lib.numerics import seeded
+from fare_lib.tables.coding import MOST_CATEGORIES, TableCoding
 
 TABLE = pd.DataFrame({"pay": [1.0, 3.0, None], "job": ["b", "a", None], "floor": [2, 1, 2]})
 TYPES = {"pay": "continuous", "job": "categorical", "floor": "categorical"}

@@ -10,9 +10,9 @@ from PIL import Image
 
 from fare_lib import fit, load_fitted
 from fare_lib.data.adult import load_adult
-from fare_lib.data.images import ImageRows
 from fare_lib.files import load_tree, save_tree, stamp
 from fare_lib.fitting import FitResult, Recipe, column_roles
+from fare_lib.fitting.image_rows import ImageRows
 from fare_lib.fitting.learn import train_network
 from fare_lib.fitting.prepare import Prepared, Rows, split_rows
 from fare_lib.fitting.recipes import preset_recipe

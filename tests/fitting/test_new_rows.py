@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fare_lib.data.tabular import TableCoding
 from fare_lib.fitting import FittedEncoder, load_fitted
 from fare_lib.models import Encoder
-from fare_lib.reading.tables import read_table
+from fare_lib.tables.coding import TableCoding
+from fare_lib.tables.read import read_table
 
 TABLE = pd.DataFrame(
     {

@@ -11,11 +11,11 @@ from PIL import Image
 from fare_lib import fit, load_fitted
 from fare_lib.cli import main
 from fare_lib.data import compas
-from fare_lib.data.pretrained import extract
 from fare_lib.experiments import load_splits, preset_settings, run
 from fare_lib.experiments.settings import RUN_METHODS
 from fare_lib.experiments.tasks import TASKS
 from fare_lib.numerics import seeded
+from fare_lib.pretrained import extract
 from fare_lib.training import Schedule
 from tests.fitting.people import SMOKE, people
 from tests.gpu.simulated import simulated_cuda
@@ -184,7 +184,7 @@ def test_a_pretrained_backbone_runs_in_float32_where_it_is_told_to(
     seen, model = set(), torch.nn.Sequential(torch.nn.Conv2d(3, 384, 28, 99), torch.nn.Flatten())
     model.register_forward_hook(lambda _, __, out: seen.add((out.device.type, out.dtype)))
     model.insert(0, torch.nn.AdaptiveAvgPool2d(28))
-    monkeypatch.setattr("fare_lib.data.pretrained._model", lambda backbone, size: model)
+    monkeypatch.setattr("fare_lib.pretrained._model", lambda backbone, size: model)
     monkeypatch.setattr("fare_lib.data.features.extract", extract)
     run(tiny("celeba-adapter", "untrained"), progress=False, accelerator=accelerator)
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fare_lib.reading import files, layout
-from fare_lib.reading.cells import parse_number
-from fare_lib.reading.columns import column_types, find_column
-from fare_lib.reading.tables import read_table, tidy_table
+from fare_lib.tables import files, layout
+from fare_lib.tables.cells import parse_number
+from fare_lib.tables.columns import column_types, find_column
+from fare_lib.tables.read import read_table, tidy_table
 
 ROWS = [
     [["Male", "Female"][i % 2], 20 + 3 * i, 1000.25 + 500 * i, ["Köln", "São Paulo"][i % 3 > 0]]

@@ -8,10 +8,11 @@ import pandas as pd
 import torch
 
 from fare_lib.checks import check_choice
-from fare_lib.data.tabular import TableCoding, TableRows
+from fare_lib.data.tabular import TableRows
 from fare_lib.experiments.tasks.base import Changes
 from fare_lib.experiments.tasks.groups import GroupTask
 from fare_lib.scoring.rates import slide_measures
+from fare_lib.tables.coding import TableCoding
 
 if TYPE_CHECKING:
     from fare_lib.experiments.settings import Settings

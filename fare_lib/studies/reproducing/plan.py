@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 
 from fare_lib.checks import check_choice
-from fare_lib.data.pretrained import PRETRAINED
 from fare_lib.experiments import Settings, load_record, record_path
 from fare_lib.experiments.assembly import run_bytes
 from fare_lib.experiments.tasks import TASKS
 from fare_lib.files import load_tree
 from fare_lib.models import BACKBONES
+from fare_lib.pretrained import PRETRAINED
 from fare_lib.studies import NAMED_RUNS
 from fare_lib.studies.paper import TABLES
 

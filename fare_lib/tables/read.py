@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from fare_lib.checks import check_choice
-from fare_lib.reading.cells import Notation, parse_columns
-from fare_lib.reading.columns import find_columns
-from fare_lib.reading.files import check_limits, read_file
-from fare_lib.reading.typed import plain, typed_table
+from fare_lib.tables.cells import Notation, parse_columns
+from fare_lib.tables.columns import find_columns
+from fare_lib.tables.files import check_limits, read_file
+from fare_lib.tables.typed import plain, typed_table
 
 
 def read_table(

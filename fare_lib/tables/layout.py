@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
-from fare_lib.reading.cells import BLANK_NUMBERS, is_number, spelling_key
-from fare_lib.reading.notes import Note
+from fare_lib.tables.cells import BLANK_NUMBERS, is_number, spelling_key
+from fare_lib.tables.notes import Note
 
 #: The layout is judged from this many rows.
 SAMPLE = 200

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from fare_lib.reading.notes import Note
+from fare_lib.tables.notes import Note
 
 #: Ways to write "no value", compared by :func:`spelling_key`.
 BLANKS = {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "#ref!"}

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fare_lib.reading.cells import BLANKS, clean_text, spelling_key
-from fare_lib.reading.columns import MAX_CATEGORIES, distinct_names
-from fare_lib.reading.notes import Note, notes_on
+from fare_lib.tables.cells import BLANKS, clean_text, spelling_key
+from fare_lib.tables.columns import MAX_CATEGORIES, distinct_names
+from fare_lib.tables.notes import Note, notes_on
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 

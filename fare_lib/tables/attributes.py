@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fare_lib.reading.cells import spelling_key
-from fare_lib.reading.columns import MAX_CATEGORIES, as_numbers, column_types, find_column
-from fare_lib.reading.notes import Note, notes_on
-from fare_lib.reading.typed import as_frame, plain, typed_table
+from fare_lib.tables.cells import spelling_key
+from fare_lib.tables.columns import MAX_CATEGORIES, as_numbers, column_types, find_column
+from fare_lib.tables.notes import Note, notes_on
+from fare_lib.tables.typed import as_frame, plain, typed_table
 
 MAX_ATTRIBUTES = 40
 

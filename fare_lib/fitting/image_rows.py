@@ -6,8 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from fare_lib.data.augment import Crop
-from fare_lib.data.stream import Stream
+from fare_lib.views.crop import Crop
+from fare_lib.views.stream import Stream
 
 
 @dataclass(frozen=True)

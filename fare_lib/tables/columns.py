@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fare_lib.checks import check_choice
-from fare_lib.reading.cells import is_number, parse_columns, spelling_key
-from fare_lib.reading.notes import Note
+from fare_lib.tables.cells import is_number, parse_columns, spelling_key
+from fare_lib.tables.notes import Note
 
 TYPES = ("continuous", "categorical", "identifier", "constant")
 #: Whole numbers with at most this many values are taken for codes of categories.

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fare_lib.reading import layout
-from fare_lib.reading.cells import clean_text, is_number, spelling_key
-from fare_lib.reading.columns import distinct_names
-from fare_lib.reading.layout import Row, preview
-from fare_lib.reading.notes import Note
-from fare_lib.reading.typed import through_pandas
+from fare_lib.tables import layout
+from fare_lib.tables.cells import clean_text, is_number, spelling_key
+from fare_lib.tables.columns import distinct_names
+from fare_lib.tables.layout import Row, preview
+from fare_lib.tables.notes import Note
+from fare_lib.tables.typed import through_pandas
 
 LIMITS = {"bytes": 200_000_000, "rows": 2_000_000, "columns": 5_000, "cells": 20_000_000}
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|(?P<grade>average|mean)")
