@@ -59,6 +59,31 @@ def load_record(path: str | Path, kind: str = "record") -> Record:
     return record
 
 
+def write_study(path: Path, records: Iterable[Record]) -> None:
+    """Write a study as JSON Lines: a record on each line, sorted by ``row`` and then by seed."""
+
+    def place(record: Record) -> tuple[str, int]:
+        return record["row"], record["seed"] if "seed" in record else record["settings"]["seed"]
+
+    lines = [json.dumps(record) + "\n" for record in sorted(records, key=place)]
+    with atomic(path) as temporary:
+        temporary.write_text("".join(lines), encoding="utf-8")
+
+
+def load_study(path: str | Path, kind: str = "record") -> list[Record]:
+    """Open a study's JSON Lines file. Every line is a record, with its own format and version."""
+    records = []
+    for number, line in enumerate(Path(path).read_bytes().splitlines(), start=1):
+        if not line.strip():
+            continue
+        try:
+            records.append(json.loads(line))
+        except ValueError as error:
+            raise ValueError(f"line {number} of {path} is damaged: {error}") from None
+        check_stamp(records[-1], kind, Path(path))
+    return records
+
+
 def after_erasure(record: Record) -> Record:
     """Return a run with ``erase`` as if it had ended with LEACE: its label and scores say so."""
     return record | record["erased"] | {"label": f"{record['label']} + LEACE"}
