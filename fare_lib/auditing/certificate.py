@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from fare_lib.auditing.render import Block, Report, Table, Text
-from fare_lib.checks import check_flag
 from fare_lib.scoring.certificates import certificate, promises, rounded_up
-from fare_lib.tables import attributes as inputs
-from fare_lib.tables.attributes import MAX_ATTRIBUTES
+from fare_lib.tables.attributes import read_sensitive
 from fare_lib.tables.typed import as_frame, check_order
 
 
@@ -61,7 +59,6 @@ def certify(
     """
     if isinstance(confidence, bool) or not np.isreal(confidence) or not 0.5 <= confidence < 1:
         raise ValueError(f"confidence must be at least 0.5 and below 1, got {confidence!r}")
-    check_flag("drop_blank", drop_blank)
     check_order(cells=cells, sensitive=sensitive, person=person)
     outputs = as_frame("cells", cells)
     if not outputs.size:
@@ -69,14 +66,10 @@ def certify(
     if (blank := outputs.isna().any(axis=1)).any():
         raise ValueError(f"the cells are blank or NaN, first in row {blank.argmax()} (from 0)")
     codes = outputs.groupby(list(outputs), sort=False, observed=True).ngroup().to_numpy()
-    table = inputs.as_columns("sensitive", sensitive, len(codes), most=MAX_ATTRIBUTES)
-    tables = [inputs.with_numbers(table, types)]
-    tables += [] if person is None else [inputs.as_columns("person", person, len(codes))]
-    keep = inputs.complete_rows(*tables, drop_blank=drop_blank)
-    attributes, _ = inputs.as_attributes(tables[0][keep], types)
-    people = np.arange(keep.sum()) if person is None else tables[1][keep].iloc[:, 0].to_numpy()
-    content = certificate(codes[keep], attributes, np.arange(keep.sum()), people, confidence)
-    if dropped := int((~keep).sum()):
+    typed = read_sensitive(sensitive, len(codes), types=types, person=person, drop_blank=drop_blank)
+    every = np.arange(len(typed.rows))
+    content = certificate(codes[typed.rows], typed.columns, every, typed.people, confidence)
+    if dropped := len(codes) - len(typed.rows):
         content["warnings"].append(f"{dropped:,} rows with a blank were left out.")
     for text in content["warnings"]:
         warnings.warn(text, RuntimeWarning, stacklevel=2)

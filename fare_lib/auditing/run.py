@@ -11,7 +11,7 @@ from fare_lib.auditing import screening
 from fare_lib.auditing.collapse import collapse_check, row_keys
 from fare_lib.auditing.decisions import Decisions, predict_label
 from fare_lib.auditing.report import AuditReport
-from fare_lib.checks import check_count, check_flag
+from fare_lib.checks import check_count
 from fare_lib.files import stamp
 from fare_lib.reading.labels import as_judged
 from fare_lib.reading.vectors import read_embeddings
@@ -20,10 +20,9 @@ from fare_lib.scoring.families import Contest
 from fare_lib.scoring.leakage import MOST_PAIRED, Examination, Split, strongest_r2
 from fare_lib.scoring.significance import LEVEL
 from fare_lib.scoring.whitening import Features
-from fare_lib.tables import attributes as inputs
-from fare_lib.tables.attributes import MAX_ATTRIBUTES, Column
+from fare_lib.tables.attributes import MAX_ATTRIBUTES, Column, Sensitive, as_columns, read_sensitive
 from fare_lib.tables.columns import find_column
-from fare_lib.tables.notes import notes_on
+from fare_lib.tables.people import as_mask, split_by_person
 from fare_lib.tables.typed import check_order
 
 HELD_OUT, TUNING = 0.3, 0.15
@@ -86,7 +85,6 @@ def audit(
     1.0
     """
     check_count("seed", seed, least=0)
-    check_flag("drop_blank", drop_blank)
     needs = {"predictions": predictions, "positive": positive, "threshold": threshold}
     if labels is None and (name := next((n for n, v in needs.items() if v is not None), None)):
         raise ValueError(f"{name} can only be judged against labels; give those too")
@@ -95,26 +93,30 @@ def audit(
     given = {"sensitive": sensitive, "labels": labels, "predictions": predictions, "person": person}
     check_order(embeddings=embeddings, **given, held_out=held_out)
     h = read_embeddings(embeddings)
-    tables = {"sensitive": inputs.as_columns("sensitive", sensitive, len(h), most=MAX_ATTRIBUTES)}
-    for name in ("labels", "predictions", "person"):
-        if given[name] is not None:
-            tables[name] = inputs.as_columns(name, given[name], len(h))
-    read = [table for name, table in tables.items() if name != "person"]
-    notes = notes_on([name for table in read for name in table], *read)
-    types, label_type = _own_types(tables, types)
-    tables["sensitive"] = inputs.with_numbers(tables["sensitive"], types)
-    keep = inputs.complete_rows(*tables.values(), drop_blank=drop_blank)
-    mask = None if held_out is None else inputs.as_mask(held_out, len(h))[keep]
+    tables = {
+        name: as_columns(name, given[name], len(h))
+        for name in ("labels", "predictions")
+        if given[name] is not None
+    }
+    types, label_type = _own_types(sensitive, tables.get("labels"), types, len(h))
+    typed = read_sensitive(
+        sensitive,
+        len(h),
+        types=types,
+        person=person,
+        drop_blank=drop_blank,
+        beside=list(tables.values()),
+    )
+    mask = None if held_out is None else as_mask(held_out, len(h))[typed.rows]
     warnings: list[str] = []
-    if not keep.all():
-        h, tables = h[keep], {name: table[keep] for name, table in tables.items()}
+    if dropped := len(h) - len(typed.rows):
+        h = h[typed.rows]
         warnings.append(
-            f"{(~keep).sum():,} rows with a blank were left out. They may differ from the others."
+            f"{dropped:,} rows with a blank were left out. They may differ from the others."
         )
-    columns = {name: table.iloc[:, 0] for name, table in tables.items()}
-    people = np.arange(len(h)) if person is None else pd.factorize(columns["person"])[0]
+    columns = {name: table.iloc[typed.rows, 0] for name, table in tables.items()}
+    attributes, people, person = typed.columns, typed.people, typed.person
     split = split_people(people, mask, seed)
-    attributes, doubts = inputs.as_attributes(tables["sensitive"], types)
     options: dict[str, Any] = {"kind": label_type, "positive": positive, "threshold": threshold}
     judged = (
         None
@@ -122,7 +124,7 @@ def audit(
         else as_judged(columns["labels"], columns.get("predictions"), **options)
     )
 
-    numbers, cells = np.flatnonzero(keep), row_keys(h)
+    numbers, cells = typed.rows, row_keys(h)
     screening.check_bytes(h, warnings)
     attributes = [screening.tame_values(z, numbers, warnings) for z in attributes]
     features = Features(screening.tame_rows(h, numbers, warnings), split.fit)
@@ -151,7 +153,7 @@ def audit(
         found["outcomes"] = decisions.compare(attributes, collapsed=collapse["collapsed"])
         found["outcomes"]["classifier"] = "probe" if own is None else "given"
         warnings += decisions.warnings
-    return AuditReport(found | {"warnings": warnings, "notes": list(map(str, notes + doubts))})
+    return AuditReport(found | {"warnings": warnings, "notes": list(map(str, typed.notes))})
 
 
 def strongest_leaks(
@@ -168,32 +170,30 @@ def strongest_leaks(
 def split_people(people: np.ndarray, held_out: np.ndarray | None, seed: int) -> Split:
     """Split rows by their people, who are numbered from 0. A person's rows stay together."""
     # A stream of its own: data simulated from the same seed must not decide the split.
-    rng, count = np.random.default_rng([seed, 4]), people.max(initial=-1) + 1
-    order = rng.permutation(count)
-    if held_out is None:
-        is_test = np.arange(count) < HELD_OUT * count
-    else:
-        is_test = inputs.people_held_out(people, held_out)[order]
-    train, test = order[~is_test], order[is_test]
-    if len(train) < LEAST_FITTING or len(test) < LEAST_HELD_OUT:
+    rng = np.random.default_rng([seed, 4])
+    split = split_by_person(people, rng, held_out=held_out, share=HELD_OUT, tuning=TUNING)
+    count, tested = len(np.unique(people)), len(np.unique(people[split.test]))
+    if count - tested < LEAST_FITTING or tested < LEAST_HELD_OUT:
         unit = "rows" if count == len(people) else "people"
         raise ValueError(
             f"an audit needs {LEAST_FITTING} {unit} to fit its probes and {LEAST_HELD_OUT} to "
-            f"score them, and has {len(train)} and {len(test)}"
+            f"score them, and has {count - tested} and {tested}"
         )
-    tune, fit = np.split(train, [round(TUNING * len(train))])
-    return Split(*(inputs.rows_of(part, people, rng) for part in (fit, tune, test)))
+    return Split(*split)
 
 
 def _own_types(
-    tables: dict[str, pd.DataFrame], types: Mapping[str, str] | None
-) -> tuple[dict[str, str], str | None]:
+    sensitive: Any, labels: pd.DataFrame | None, types: Mapping[str, str] | None, rows: int
+) -> tuple[Mapping[str, str] | None, str | None]:
     """Part the attributes' types from the label's."""
-    attributes = list(tables["sensitive"])
-    names = pd.DataFrame(columns=list(dict.fromkeys([*attributes, *tables.get("labels", ())])))
-    given = {find_column(names, name): kind for name, kind in (types or {}).items()}
-    label = next((given.get(name) for name in tables.get("labels", ())), None)
-    return {name: kind for name, kind in given.items() if name in attributes}, label
+    if labels is None or not types:
+        return types, None
+    (label,) = labels
+    is_typed = isinstance(sensitive, Sensitive)
+    attributes = [] if is_typed else as_columns("sensitive", sensitive, rows, most=MAX_ATTRIBUTES)
+    names = pd.DataFrame(columns=list(dict.fromkeys([*attributes, label])))
+    given = {find_column(names, name): kind for name, kind in types.items()}
+    return {name: kind for name, kind in given.items() if name in attributes}, given.get(label)
 
 
 def _check_sample(

@@ -14,15 +14,9 @@ from fare_lib.fitting.roles import with_role
 from fare_lib.pretrained import PRETRAINED
 from fare_lib.reading.images import read_images
 from fare_lib.reading.vectors import check_size
-from fare_lib.tables.attributes import (
-    Column,
-    as_attributes,
-    as_mask,
-    complete_rows,
-    people_held_out,
-    rows_of,
-)
+from fare_lib.tables.attributes import Column, as_attributes, complete_rows
 from fare_lib.tables.coding import TableCoding
+from fare_lib.tables.people import as_mask, people_held_out, rows_of
 
 #: The share of rows held out for the audit, and bounds on their number.
 HELD_OUT, FEWEST, MOST_HELD_OUT = 0.3, 32, 20_000

@@ -1,16 +1,17 @@
-"""Protected attributes, checked and coded."""
+"""Protected attributes, typed and checked once: a :class:`Column` each."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from fare_lib.checks import check_flag
 from fare_lib.tables.cells import spelling_key
 from fare_lib.tables.columns import MAX_CATEGORIES, as_numbers, column_types, find_column
 from fare_lib.tables.notes import Note, notes_on
-from fare_lib.tables.typed import as_frame, plain, typed_table
+from fare_lib.tables.typed import as_frame, check_order, plain, typed_table
 
 MAX_ATTRIBUTES = 40
 
@@ -19,13 +20,46 @@ MAX_ATTRIBUTES = 40
 class Column:
     """An attribute or a label: ``(n,)`` floats, or ``(n,)`` indices into ``categories``.
 
-    ``absent`` lists the categories that are declared, but have no row.
+    ``absent`` lists the categories that are known, but have no row.
+
+    >>> Column("sex", np.array([0, 1, 1]), ["f", "m"]).matrix().tolist()
+    [[0.0], [1.0], [1.0]]
     """
 
     name: str
     values: np.ndarray
     categories: list[str] | None = None
     absent: tuple[str, ...] = ()
+
+    def matrix(self, *, every_category: bool = False) -> np.ndarray:
+        """Return ``(n, k)`` floats: the numbers in one column, or the categories one-hot.
+
+        Two categories need only the second one's column, unless ``every_category`` is set.
+        """
+        if self.categories is None:
+            return self.values[:, None]
+        one_hot = np.eye(len(self.categories))[self.values]
+        return one_hot[:, 1:] if len(self.categories) == 2 and not every_category else one_hot
+
+    def standardised(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the matrix, centred on these rows and scaled to a total variance of 1 there."""
+        matrix = self.matrix()
+        return (matrix - matrix[rows].mean(0)) / np.sqrt(matrix[rows].var(0).sum() or 1)
+
+    def ranked(self) -> Self:
+        """Replace numbers by their ranks from 1 to n, which ties share. Categories stay."""
+        if self.categories is not None:
+            return self
+        return replace(self, values=pd.Series(self.values).rank().to_numpy())
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Return these rows. A category that has none of them becomes absent."""
+        if self.categories is None:
+            return replace(self, values=self.values[rows])
+        present, values = np.unique(self.values[rows], return_inverse=True)
+        kept = [self.categories[code] for code in present]
+        lost = [name for name in self.categories if name not in kept]
+        return replace(self, values=values, categories=kept, absent=(*self.absent, *lost))
 
     def grouped(self) -> tuple[np.ndarray, list[str]]:
         """Return each row's group and the groups' names. Numbers are cut at their quartiles."""
@@ -45,6 +79,86 @@ class Column:
             dict.fromkeys(f"{round(e, digits):.12g}" for e in (s.min(), s.max())) for s in spans
         ]
         return groups, [" to ".join(pair) for pair in ends]
+
+
+@dataclass(frozen=True)
+class Sensitive:
+    """The protected attributes of n rows, as :func:`read_sensitive` returns them.
+
+    Attributes:
+        columns: One for each attribute. None has a blank.
+        rows: ``(n,)``, each row's place in the user's data, from which blank rows were dropped.
+        person: ``(n,)`` numbers from 0 that say whose row it is, or None if nobody was named.
+        notes: What was in doubt when the columns were typed.
+    """
+
+    columns: list[Column]
+    rows: np.ndarray
+    person: np.ndarray | None = None
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def people(self) -> np.ndarray:
+        """Each row's person. If nobody was named, every row is a person of its own."""
+        return np.arange(len(self.rows)) if self.person is None else self.person
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Return these of the n rows, with their people numbered afresh."""
+        person = None if self.person is None else pd.factorize(self.person[rows])[0]
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, columns=columns, rows=self.rows[rows], person=person)
+
+
+def read_sensitive(
+    sensitive: Any,
+    rows: int,
+    *,
+    types: Mapping[str, str] | None = None,
+    person: Any = None,
+    drop_blank: bool = False,
+    beside: Sequence[pd.DataFrame] = (),
+    amounts: bool = False,
+) -> Sensitive:
+    """Type and check the ``sensitive`` argument of an audit, a certificate, an eraser or a fit.
+
+    Args:
+        sensitive: A column, a table or a dict of columns. A :class:`Sensitive`, or a list of
+            :class:`Column`, is typed already and passes through.
+        rows: How many rows it must have.
+        types: ``"continuous"`` or ``"categorical"`` by name, where the guess is wrong.
+        person: ``(rows,)`` identifiers, if a person has several rows.
+        drop_blank: Leave out the rows with a blank, instead of refusing them.
+        beside: Other typed columns of the same rows, such as a label, whose blanks count too.
+        amounts: Take more than 20 distinct numbers for amounts, even if they look like keys.
+
+    >>> found = read_sensitive({"sex": ["f", None, "m"]}, 3, drop_blank=True)
+    >>> found.columns[0].categories, found.rows.tolist()
+    (['f', 'm'], [0, 2])
+    """
+    check_flag("drop_blank", drop_blank)
+    if isinstance(sensitive, list) and sensitive and isinstance(sensitive[0], Column):
+        sensitive = Sensitive(sensitive, np.arange(len(sensitive[0].values)))
+    check_order(sensitive=sensitive, person=person)
+    names = [] if person is None else [as_columns("person", person, rows)]
+    if isinstance(sensitive, Sensitive):
+        if len(sensitive.rows) != rows:
+            raise ValueError(f"there are {rows:,} rows, but sensitive has {len(sensitive.rows):,}")
+        complete = complete_rows(*beside, *names, drop_blank=drop_blank)
+        kept = np.flatnonzero(np.broadcast_to(complete, rows))
+        found = replace(sensitive.take(kept), rows=kept)
+    else:
+        table = as_columns("sensitive", sensitive, rows, most=MAX_ATTRIBUTES)
+        if amounts:
+            many = [name for name in table.select_dtypes("number") if table[name].nunique() > 20]
+            types = dict.fromkeys(many, "continuous") | dict(types or {})
+        notes = notes_on([name for part in (table, *beside) for name in part], table, *beside)
+        table = with_numbers(table, types)
+        kept = np.flatnonzero(complete_rows(table, *beside, *names, drop_blank=drop_blank))
+        columns, doubts = as_attributes(table.iloc[kept], types)
+        found = Sensitive(columns, kept, notes=(*notes, *doubts))
+    if names:
+        found = replace(found, person=pd.factorize(names[0].iloc[kept, 0])[0])
+    return found
 
 
 def as_columns(argument: str, values: Any, rows: int, *, most: int = 1) -> pd.DataFrame:
@@ -79,7 +193,8 @@ def complete_rows(*tables: pd.DataFrame, drop_blank: bool) -> np.ndarray:
             raise ValueError(
                 f"{words}column {name!r} is blank in {blank.sum():,} of {len(blank):,} rows, first "
                 f"in data row {blank.argmax() + 1}; if those values are truly missing, fill them "
-                "in, or leave the rows out with drop_blank=True (--drop-blank)"
+                "in, or leave the rows out, as audit, certify and fit do with drop_blank=True "
+                "(--drop-blank)"
             )
     return ~np.any([blank for _, blank in blanks], axis=0)
 
@@ -107,28 +222,6 @@ def as_attributes(
         if absent := ", ".join(map(repr, attributes[-1].absent)):
             notes.append(Note(f"0 rows are in these declared categories: {absent}", "type", name))
     return attributes, notes
-
-
-def as_mask(held_out: Any, rows: int) -> np.ndarray:
-    """Return ``(n,)`` booleans."""
-    mask = np.asarray(plain(held_out))
-    if mask.dtype != bool or mask.shape != (rows,):
-        raise ValueError(f"held_out must be {rows:,} booleans, got {mask.dtype} {mask.shape}")
-    return mask
-
-
-def people_held_out(people: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    """Turn a mask of rows into one of people, who are numbered from 0. Nobody may be split."""
-    held, total = np.bincount(people, held_out), np.bincount(people)
-    if split := int(((held > 0) & (held < total)).sum()):
-        raise ValueError(f"held_out splits the rows of {split:,} people; keep each on one side")
-    return held > 0
-
-
-def rows_of(chosen: np.ndarray, people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return the rows of the ``chosen`` people, person by person, and shuffled within each."""
-    rows = rng.permutation(np.flatnonzero(np.isin(people, chosen)))
-    return rows[pd.Index(chosen).get_indexer(people[rows]).argsort(kind="stable")]
 
 
 def coded(name: str, column: pd.Series) -> Column:
