@@ -5,13 +5,15 @@ import math
 import torch
 from torch import Tensor
 
+from fare_lib.devices import send
+
 #: More columns than this are split over several hashes, or hashing would be quadratic in b.
 MOST_COLUMNS = 16
 
 
 def _draw(sample: Tensor, like: Tensor) -> Tensor:
-    # Only a copy *to* an accelerator is safe without waiting for it.
-    return sample.to(like.dtype).to(like.device, non_blocking=sample.device.type == "cpu")
+    sample = sample.to(like.dtype)  # the caller's generator decides where it was drawn
+    return send(sample, like.device) if sample.device.type == "cpu" else sample.to(like.device)
 
 
 def angular_hash(points: Tensor, projection: Tensor) -> Tensor:
