@@ -1,13 +1,7 @@
-"""Measure what transport costs: python -m benchmarks.erasers --against DIR. It needs a quiet Linux.
-
-DIR is a checkout of version 0.1.0, whose ``fit`` is timed on the same rows.
-"""
+"""Measure what transport costs: python -m benchmarks.erasers. It needs a quiet Linux."""
 
 import argparse
-import os
-import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 from datetime import date
@@ -22,13 +16,6 @@ from fare_lib.files import stamp
 from fare_lib.records import environment, write_record
 
 ROWS, DIMENSIONS = 14_000, 384
-OLDER_FIT = """
-import time, numpy as np, pandas as pd
-from fare_lib import fit
-x, table, started = np.load("x.npy"), pd.DataFrame({"z": np.load("z.npy")}), time.perf_counter()
-fit(table, sensitive="z", embeddings=x, progress=False)
-print(time.perf_counter() - started)
-"""
 
 
 def simulate(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +42,6 @@ def time_transform(eraser: TransportEraser, x: np.ndarray, rows: int) -> dict[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=RESULTS / "erasers-cpu.json")
-    parser.add_argument("--against", type=Path, metavar="DIR", help="also time this older checkout")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing record")
     options = parser.parse_args()
     if options.out.exists() and not options.overwrite:
@@ -65,17 +51,12 @@ def main() -> None:
     record |= environment(torch.device("cpu"))
     (x, z), started = simulate(ROWS), time.perf_counter()
     eraser = TransportEraser().fit(x, sensitive=z)
-    record["fit"] = {"rows": ROWS, "dimensions": DIMENSIONS, "rounds": len(eraser.rounds_)}
+    record["fit"] = {
+        "rows": ROWS,
+        "dimensions": DIMENSIONS,
+        "rounds": len(eraser.learnt_["rounds"]),
+    }
     record["fit"]["seconds"] = round(time.perf_counter() - started, 2)
-    if options.against:
-        with tempfile.TemporaryDirectory() as folder:
-            np.save(Path(folder, "x.npy"), x)
-            np.save(Path(folder, "z.npy"), z)
-            older = os.environ | {"PYTHONPATH": str(options.against.resolve())}
-            printed = subprocess.check_output(
-                [sys.executable, "-c", OLDER_FIT], cwd=folder, env=older
-            )
-        record["fit"]["older_fit_seconds"] = round(float(printed), 2)
     record["transform"] = [time_transform(eraser, x, rows) for rows in (100_000, 1_000_000)]
     print(record["fit"], record["transform"])
     write_record(options.out, record)

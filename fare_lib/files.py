@@ -17,10 +17,10 @@ FORMAT_VERSIONS = {
     "benchmark": 1,
     "audit": 2,  # from version 2, with pairs, families, ratios and labels that are numbers
     "certificate": 1,
-    "eraser": 1,
+    "eraser": 2,  # from version 2, by a schema of its own and not by class and attribute names
     "erasure-record": 1,
     "fit-record": 1,
-    "fitted-encoder": 2,  # from version 2, it may hold an eraser
+    "fitted-encoder": 3,  # it may hold an eraser: of format 1 in version 2, of format 2 since
 }
 
 

@@ -1,8 +1,10 @@
-"""Removing an attribute from features that already exist. It works on arrays."""
+"""Removing an attribute from features that already exist, as scikit-learn transformers."""
 
-from fare_lib.erasing.base import load_eraser
 from fare_lib.erasing.cells import CellEraser
-from fare_lib.erasing.leace import LinearEraser, fit_eraser
-from fare_lib.erasing.transport import TransportEraser
+from fare_lib.erasing.erasers import LinearEraser, TransportEraser, load_eraser
 
-__all__ = ["CellEraser", "LinearEraser", "TransportEraser", "fit_eraser", "load_eraser"]
+__all__ = ["CellEraser", "LinearEraser", "TransportEraser", "load_eraser"]
+
+
+def fit_eraser(h, z):  # type: ignore[no-untyped-def]
+    return LinearEraser().fit(h, sensitive=z).transform

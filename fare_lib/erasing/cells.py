@@ -1,8 +1,7 @@
 """``CellEraser``: a table's rows, sorted into a few cells that reveal little."""
 
 import warnings
-from dataclasses import asdict
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fare_lib.checks import check_count, check_positive, check_share
 from fare_lib.erasing import tree
-from fare_lib.erasing.base import Eraser, read_attributes, unit_columns
+from fare_lib.erasing.base import Eraser, read_attributes
 from fare_lib.erasing.rules import describe_leaves, outline
 from fare_lib.reading.labels import as_judged
 from fare_lib.scoring.certificates import certificate, promises
@@ -23,6 +22,17 @@ from fare_lib.tables.typed import plain
 FEWEST_ROWS = 10
 #: The tree may have this many leaves for each cell, and it heeds this share of the strength.
 LEAVES_A_CELL, WHILE_GROWING = 3, 0.25
+
+
+class Cells(TypedDict):
+    """The tree's splits and each leaf's cell, with what describes and certifies them."""
+
+    is_number: list[bool]
+    splits: list[dict[str, Any]]
+    cell_of_leaf: np.ndarray
+    rules: list[list[str]]
+    outline: list[str]
+    certificate: dict[str, Any] | None
 
 
 class CellEraser(Eraser):
@@ -51,6 +61,12 @@ class CellEraser(Eraser):
     [['job is cook'], ['job is pilot']]
     """
 
+    method, reads_tables = "cells", True
+    in_brief = (
+        "The cells method sorts the rows into a few categories, called cells, and outputs only a "
+        "row's cell. A higher strength hides more."
+    )
+
     def __init__(
         self,
         random_state: Any = 0,
@@ -62,6 +78,12 @@ class CellEraser(Eraser):
         self.random_state, self.strength = random_state, strength
         self.max_cells, self.certify_share = max_cells, certify_share
 
+    @classmethod
+    def candidates(cls, width: int, seed: int, *, few: bool) -> list[Self]:
+        strengths = (2.0,) if few else (0.5, 2.0, 8.0)
+        # The last audit certifies them, on rows that it held out.
+        return [cls(seed, strength=strength, certify_share=0) for strength in strengths]
+
     def fit(self, X: Any, y: Any = None, *, sensitive: Any = None, person: Any = None) -> Self:
         """Learn from a table of numbers, text and blanks. ``y`` is a class, a number or None.
 
@@ -71,64 +93,68 @@ class CellEraser(Eraser):
         check_count("max_cells", self.max_cells, least=2)
         check_share("certify_share", self.certify_share, "rows", or_zero=True)
         table = self._table(X, reset=True)
+        is_number = [kind.kind in "iuf" for kind in table.dtypes]
+        table = _numbers_and_text(table, is_number)
         if len(table) < FEWEST_ROWS:
             raise ValueError(f"fit needs {FEWEST_ROWS} rows, and has {len(table)} sample(s)")
-        attributes = read_attributes(sensitive, len(table), X=X, y=y, person=person)
-        wanted = _own_columns(table) if y is None else unit_columns(_label(y, len(table)))
-        targets = np.hstack([wanted, *map(unit_columns, attributes)])
-        is_wanted = np.arange(targets.shape[1]) < wanted.shape[1]
-        people = (
-            np.arange(len(table))
-            if person is None
-            else _filled("person", person, len(table)).factorize()[0]
-        )
-        order = check_random_state(self.random_state).permutation(people.max() + 1)
-        is_held = order[people] < round(self.certify_share * len(order))
+        typed = read_attributes(sensitive, len(table), person=person, X=X, y=y)
+        wanted = _own_columns(table) if y is None else _label(y, len(table)).standardised()
+        order = check_random_state(self.random_state).permutation(typed.people.max() + 1)
+        is_held = order[typed.people] < round(self.certify_share * len(order))
         if (~is_held).sum() < 2:
             raise ValueError(f"certify_share={self.certify_share} leaves the tree no rows")
 
-        seen, targets = table[~is_held], targets[~is_held] - targets[~is_held].mean(0)
-        weights = np.where(is_wanted, 1, -WHILE_GROWING * self.strength)
-        sizes = {
-            "leaves": LEAVES_A_CELL * self.max_cells,
-            "least": min(max(len(seen) // 100, 5), 50),
-        }
-        splits = tree.grow(seen, targets, weights, **sizes)
-        leaves, weights = tree.find_leaves(splits, table), np.where(is_wanted, 1, -self.strength)
-        self.cell_of_leaf_ = tree.merge(leaves[~is_held], targets, weights, self.max_cells)
-        self.splits_, self.n_features_out_ = (
-            list(map(asdict, splits)),
-            int(self.cell_of_leaf_.max()) + 1,
-        )
+        seen, held = table[~is_held], np.flatnonzero(is_held)
+        targets = np.hstack([wanted, *(z.standardised() for z in typed.columns)])[~is_held]
+        splits, cell_of_leaf = self._grow(seen, targets - targets.mean(0), wanted.shape[1])
+        self.n_features_out_ = int(cell_of_leaf.max()) + 1
         rules = np.array(describe_leaves(splits, seen), dtype=object)
-        self.rules_ = [rules[self.cell_of_leaf_ == c].tolist() for c in range(self.n_features_out_)]
-        self.outline_ = outline(splits, self.cell_of_leaf_, seen)
-        held, cells = np.flatnonzero(is_held), self.cell_of_leaf_[leaves]
-        can_certify = len(held) and all(np.ptp(z.values[held]) for z in attributes)
-        self.certificate_ = certificate(cells, attributes, held, people) if can_certify else None
+        self.learnt_ = Cells(
+            is_number=is_number,
+            splits=[split._asdict() for split in splits],
+            cell_of_leaf=cell_of_leaf,
+            rules=[rules[cell_of_leaf == cell].tolist() for cell in range(self.n_features_out_)],
+            outline=outline(splits, cell_of_leaf, seen),
+            certificate=None,
+        )
+        if len(held) and all(np.ptp(z.values[held]) for z in typed.columns):
+            cells = cell_of_leaf[tree.find_leaves(splits, table)]
+            self.learnt_["certificate"] = certificate(cells, typed.columns, held, typed.people)
         if self.n_features_out_ == 1:
-            message = (
-                "no split is worth what it reveals, so all rows share one cell; lower strength"
-            )
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            message = "no split is worth what it reveals, so all rows share one cell"
+            warnings.warn(f"{message}; lower strength", RuntimeWarning, stacklevel=2)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Return ``(n, cells)`` numbers: 1 for a row's cell, and 0 for the others."""
         check_is_fitted(self)
-        splits = [tree.Split(**split) for split in self.splits_]
-        leaves = tree.find_leaves(splits, self._table(X, reset=False))
-        return np.eye(self.n_features_out_)[self.cell_of_leaf_[leaves]]
+        table = _numbers_and_text(self._table(X, reset=False), self.learnt_["is_number"])
+        leaves = tree.find_leaves([tree.Split(**split) for split in self.learnt_["splits"]], table)
+        return np.eye(self.n_features_out_)[self.learnt_["cell_of_leaf"][leaves]]
+
+    rules_ = property(lambda self: self.learnt_["rules"])
+    outline_ = property(lambda self: self.learnt_["outline"])
+    certificate_ = property(lambda self: self.learnt_["certificate"])
 
     def __str__(self) -> str:
-        if not hasattr(self, "rules_"):
+        if not hasattr(self, "learnt_"):
             return repr(self)
-        return "\n".join(
-            [*self.outline_, *(promises(self.certificate_) if self.certificate_ else ())]
-        )
+        bounds = promises(self.certificate_) if self.certificate_ else ()
+        return "\n".join([*self.outline_, *bounds])
+
+    def _grow(
+        self, table: pd.DataFrame, targets: np.ndarray, wanted: int
+    ) -> tuple[list[tree.Split], np.ndarray]:
+        """Return the splits, and each leaf's cell. The first ``wanted`` targets are to be kept."""
+        is_wanted = np.arange(targets.shape[1]) < wanted
+        weights = np.where(is_wanted, 1, -WHILE_GROWING * self.strength)
+        leaves, least = LEAVES_A_CELL * self.max_cells, min(max(len(table) // 100, 5), 50)
+        splits = tree.grow(table, targets, weights, leaves=leaves, least=least)
+        weights = np.where(is_wanted, 1, -self.strength)
+        return splits, tree.merge(tree.find_leaves(splits, table), targets, weights, self.max_cells)
 
     def _table(self, given: Any, *, reset: bool) -> pd.DataFrame:
-        """Return columns of floats, or of text, as they were in ``fit``."""
+        """Return the input as a table, with the columns of ``fit`` in their order."""
         given = plain(given)
         if issparse(given):
             raise ValueError("X is a sparse matrix; pass the table before its one-hot coding")
@@ -139,12 +165,7 @@ class CellEraser(Eraser):
         validate_data(self, given, reset=reset, skip_check_array=True)
         table = pd.DataFrame(given).infer_objects().reset_index(drop=True)
         table.columns = getattr(self, "feature_names_in_", [f"x{n}" for n in range(table.shape[1])])
-        if reset:
-            self.is_number_ = [kind.kind in "iuf" for kind in table.dtypes]
-        kinds = zip(table.items(), self.is_number_, strict=True)
-        return pd.DataFrame(
-            {name: as_numbers(c) if number else _text(c) for (name, c), number in kinds}
-        )
+        return table
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -152,25 +173,25 @@ class CellEraser(Eraser):
         return tags
 
 
+def _numbers_and_text(table: pd.DataFrame, is_number: list[bool]) -> pd.DataFrame:
+    kinds = zip(table.items(), is_number, strict=True)
+    return pd.DataFrame({n: as_numbers(c) if number else _text(c) for (n, c), number in kinds})
+
+
 def _text(column: pd.Series) -> pd.Series:
-    codes, values = pd.factorize(
-        column.map(str, na_action="ignore") if column.dtype == object else column
-    )
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
+    codes, values = pd.factorize(column)
     names = [category_name(value).strip() or None for value in values]
     return pd.Series(np.array([*names, None], dtype=object)[codes], dtype=object)
 
 
-def _filled(name: str, values: Any, rows: int) -> pd.Series:
-    column = as_columns(
-        name, values if hasattr(values, "__len__") else np.asarray(values), rows
-    ).iloc[:, 0]
-    if column.hasnans:
-        raise ValueError(f"{name} is blank or NaN in {column.isna().sum():,} rows; leave those out")
-    return column
-
-
 def _label(y: Any, rows: int) -> Column:
-    column = _filled("y", y, rows)
+    if isinstance(y, Column):
+        return y
+    column = as_columns("y", y if hasattr(y, "__len__") else np.asarray(y), rows).iloc[:, 0]
+    if column.hasnans:
+        raise ValueError(f"y is blank or NaN in {column.isna().sum():,} rows; leave those out")
     is_number = column.dtype.kind in "iuf" and column.nunique() > 10
     return Column("y", as_numbers(column)) if is_number else as_judged(column).label
 
@@ -184,4 +205,4 @@ def _own_columns(table: pd.DataFrame) -> np.ndarray:
         else:
             common = column.value_counts().index[:16]
             parts.append(coded(name, column.where(column.isin(common), "")))
-    return np.hstack(list(map(unit_columns, parts))) / np.sqrt(len(parts))
+    return np.hstack([part.standardised() for part in parts]) / np.sqrt(len(parts))

@@ -39,8 +39,9 @@ def _condition(column: pd.Series, steps: Path) -> str:
         return f"({text}, or is blank)" if blank else text
     every = column.dropna().unique()
     inside = {v for v in every if all((v in split.values) == moves for split, moves in steps)}
-    chosen = sorted(inside) + ["blank"] * blank
-    others = sorted(set(every) - inside) + ["blank"] * (column.hasnans and not blank)
+    chosen, others = sorted(inside), sorted(set(every) - inside)
+    if column.hasnans:
+        (chosen if blank else others).append("blank")
     verb, values = ("is", chosen) if len(chosen) <= len(others) else ("is not", others)
     return f"{name} {verb} " + (values[0] if len(values) == 1 else f"one of ({', '.join(values)})")
 
@@ -58,10 +59,8 @@ def outline(splits: list[Split], cells: np.ndarray, table: pd.DataFrame) -> list
             own = [step for step in steps if step[0].column == split.column]
             found, below = branches(child, place + 1, steps)
             end = f" cell {min(found)}" if len(found) == 1 else ""
-            lines += [
-                f"{_condition(table.iloc[:, split.column], own)}:{end}",
-                *("  " + b for b in below),
-            ]
+            lines.append(f"{_condition(table.iloc[:, split.column], own)}:{end}")
+            lines += [f"  {line}" for line in below]
             reached |= found
         return reached, lines if len(reached) > 1 else []
 

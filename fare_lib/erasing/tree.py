@@ -8,9 +8,8 @@ positive for what is wanted, and negative for the attributes. With S the sums of
 which is n times the weighted variance that the cells' means explain.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,14 +23,16 @@ ALL_SUBSETS = 10
 LEAST_GAIN = 8.0
 
 
-@dataclass(frozen=True)
-class Split:
-    """Moves some of a ``leaf``'s rows to a new one: those below a threshold, or of some values."""
+class Split(NamedTuple):
+    """Moves some of a ``leaf``'s rows to a new one: those below a threshold, or of some values.
+
+    An eraser's file holds these fields by name.
+    """
 
     leaf: int
     column: int
     threshold: float | None = None
-    values: list[str] = field(default_factory=list)
+    values: Sequence[str] = ()
     blanks: bool = False
 
     def moves(self, column: pd.Series) -> np.ndarray:
@@ -72,7 +73,10 @@ def grow(
 
     members = [np.arange(len(table))]
     offers, splits = [best_split(0, members[0])], list[Split]()
-    while len(members) < leaves and (split := max(offers, key=lambda offer: offer[0])[1]):
+    while len(members) < leaves:
+        _, split = max(offers, key=lambda offer: offer[0])
+        if split is None:
+            break
         rows = members[split.leaf]
         moves = split.moves(table.iloc[rows, split.column])
         members[split.leaf] = rows[~moves]
@@ -90,7 +94,7 @@ def merge(leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray, most: in
     """
     cells = np.arange(leaves.max() + 1)
     by_leaf = sum_by(leaves, np.column_stack([np.ones(len(targets)), targets]), len(cells))
-    while (count := cells.max() + 1) > 1:
+    for count in range(len(cells), 1, -1):
         sums = sum_by(cells, by_leaf, count)
         first, second = np.triu_indices(count, 1)
         apart = worth(sums, weights)
@@ -169,9 +173,8 @@ def _cuts(values: np.ndarray) -> Iterator[float]:
     if len(distinct) < 2:
         return
     lows = [np.quantile(part, shares, method="lower") for part in (values, distinct)]
-    for place in np.unique(
-        np.searchsorted(distinct, np.concatenate(lows)).clip(max=len(distinct) - 2)
-    ):
+    places = np.searchsorted(distinct, np.concatenate(lows)).clip(max=len(distinct) - 2)
+    for place in np.unique(places):
         low, high = distinct[place : place + 2]
         rounded = (float(f"{low / 2 + high / 2:.{digits}g}") for digits in range(1, 18))
         margin = (high - low) / 10

@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from fare_lib.auditing.run import split_people, strongest_leaks
 from fare_lib.erasing import CellEraser, LinearEraser, TransportEraser
-from fare_lib.erasing.base import unit_columns
 from fare_lib.fitting.erased import ErasingNetwork, eraser_input
 from fare_lib.fitting.prepare import Prepared, Rows
 from fare_lib.fitting.recipes import ERASERS
@@ -83,7 +82,7 @@ def choose(
     seen, probed = np.flatnonzero(is_seen), np.flatnonzero(~is_seen | (people.max() < FEWEST_APART))
     attributes = [replace(z, values=z.values[probed]) for z in rows.attributes]
     people = pd.factorize(people[probed])[0]
-    wanted = values[probed].numpy() if keep is None else unit_columns(keep)[probed]
+    wanted = values[probed].numpy() if keep is None else keep.standardised()[probed]
 
     def fitted(candidate: Candidate, part: np.ndarray) -> ErasingNetwork:
         eraser, y = candidate.build(seed), None if keep is None else _as_given(keep)[part]

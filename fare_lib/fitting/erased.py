@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fare_lib.erasing import CellEraser
 from fare_lib.erasing.base import Eraser
+from fare_lib.erasing.erasers import eraser_from_tree
 from fare_lib.models import Encoder
 from fare_lib.tables.coding import TableCoding
 
@@ -43,7 +44,7 @@ class ErasingNetwork(nn.Module):
     @classmethod
     def from_tree(cls, tree: dict[str, Any], coding: TableCoding | None) -> Self:
         first = tree["first"] and Encoder.from_tree(tree["first"])
-        return cls(Eraser.from_tree(tree["eraser"]), first, coding, tree["units"]).eval()
+        return cls(eraser_from_tree(tree["eraser"]), first, coding, tree["units"]).eval()
 
 
 def eraser_input(eraser: Eraser, rows: Tensor, coding: TableCoding | None) -> Any:

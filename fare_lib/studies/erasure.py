@@ -18,7 +18,7 @@ from sklearn.preprocessing import scale
 from fare_lib.auditing import certify
 from fare_lib.baselines.adversarial_eraser import fit_adversarial_eraser
 from fare_lib.erasing import CellEraser, LinearEraser, TransportEraser
-from fare_lib.erasing.base import read_attributes, unit_columns
+from fare_lib.erasing.base import read_attributes
 from fare_lib.files import stamp
 from fare_lib.fitting.learn import train_network
 from fare_lib.fitting.prepare import Prepared, Rows, prepare_vectors
@@ -80,13 +80,13 @@ def erasure_records(
 
 def _run(data: Problem, method: str, seed: int, setting: Any) -> Record:
     seen, probed, tested = data.rows(seed)
-    attributes = read_attributes(data.z, len(data.z))
+    attributes = read_attributes(data.z, len(data.z)).columns
     started = time.process_time()
-    h = _erase(data, method, seen, np.hstack(list(map(unit_columns, attributes))), seed, setting)
+    h = _erase(data, method, seen, np.hstack([z.standardised() for z in attributes]), seed, setting)
     seconds, leaks = time.process_time() - started, {}
     groups = {"colour": attributes} if len(attributes) == 3 else {z.name: [z] for z in attributes}
     for name, group in groups.items():
-        z = np.hstack(list(map(unit_columns, group)))
+        z = np.hstack([z.standardised() for z in group])
         probe: Any = fit_nonlinear_probe(h[probed], z[probed], seed=seed)
         leaks[name] = {"r2": max(r_squared(z[tested], probe(h[tested])), 0), "family": probe.family}
     found: Record = {

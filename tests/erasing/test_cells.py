@@ -56,7 +56,9 @@ def test_the_certificates_rows_never_shape_the_tree():
     held = np.random.RandomState(0).permutation(4000) < 1000
     changed = fitted(ADULT["income"][:4000].mask(held, ">50K"))
     assert eraser.certificate_["rows"] == 1000 and "certified at 95%" in str(eraser)
-    assert changed.splits_[0] == eraser.splits_[0] and fitted(certify_share=0).certificate_ is None
+    assert (
+        changed.outline_[0] == eraser.outline_[0] and fitted(certify_share=0).certificate_ is None
+    )
     wanted = certify(
         eraser.transform(FEATURES[:4000][held]), sensitive=ADULT[PROTECTED][:4000][held]
     )

@@ -4,8 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fare_lib.erasing import fit_eraser
+from fare_lib import LinearEraser
 from fare_lib.scoring.probes import fit_linear_probe, r_squared
+from fare_lib.transport import apply_leace, fit_leace
+
+
+def erasure(h, z):
+    return LinearEraser().fit(h, sensitive=z).transform
 
 
 def leaky(seed, rows=300):
@@ -18,7 +23,7 @@ def leaky(seed, rows=300):
 def test_no_linear_trace_is_left_and_erasing_again_changes_nothing(seed):
     h, z = leaky(seed)
     assert r_squared(z, fit_linear_probe(h, z)(h)) > 0.99
-    erase = fit_eraser(h, 255 * z + 9)
+    erase = erasure(h, 255 * z + 9)
     np.testing.assert_allclose(erase(h).T @ (z - z.mean(0)), 0, atol=1e-6)
     np.testing.assert_allclose(erase(erase(h)), erase(h), atol=1e-6)
 
@@ -30,28 +35,21 @@ def test_it_is_the_papers_formula():
     whiten = vectors / np.sqrt(values) @ vectors.T
     basis = np.linalg.qr(whiten @ covariance[:6, 6:]).Q
     expected = h - (h - h.mean(0)) @ (np.linalg.inv(whiten) @ basis @ basis.T @ whiten).T
-    np.testing.assert_allclose(fit_eraser(h, z)(h), expected, atol=1e-8)
+    np.testing.assert_allclose(erasure(h, z)(h), expected, atol=1e-8)
 
 
-def test_constant_columns_are_harmless_and_bad_shapes_are_named():
+def test_constant_columns_are_harmless():
     h = np.hstack([leaky(0)[0], np.ones((300, 1))])
-    np.testing.assert_allclose(fit_eraser(h, np.ones(300))(h), h)
-    with pytest.raises(ValueError, match=r"\(300, 7\) and \(3, 1\)"):
-        fit_eraser(h, np.ones(3))
+    np.testing.assert_allclose(apply_leace(fit_leace(h, np.ones(300)), h), h)
+    np.testing.assert_allclose(erasure(h, leaky(0)[1])(h)[:, -1], 1)
 
 
-def test_every_group_is_erased_or_the_coding_is_questioned():
+@pytest.mark.parametrize("coding", [np.asarray, pd.Categorical, np.array([*"abcd"]).take])
+def test_every_group_is_erased_however_it_is_written(coding):
     rng = np.random.default_rng(0)
     codes = rng.integers(4, size=800)
     groups = np.eye(4)[codes]
     h = np.hstack([3 * groups, np.zeros((800, 3))]) + rng.normal(size=(800, 7))
-
-    def left(z):
-        erased = fit_eraser(h, z)(h)
-        return r_squared(groups, fit_linear_probe(erased, groups)(erased))
-
-    with pytest.warns(RuntimeWarning, match="4 whole numbers, and only their trend is erased"):
-        assert left(codes) > 0.3
-    assert left(pd.Categorical(codes)) < 1e-9 and left(np.array([*"abcd"])[codes]) < 1e-9
-    with pytest.raises(ValueError, match="NaN"):
-        left(["a", None] * 400)
+    erased = erasure(h, coding(codes))(h)
+    assert r_squared(groups, fit_linear_probe(h, groups)(h)) > 0.5
+    assert r_squared(groups, fit_linear_probe(erased, groups)(erased)) < 1e-9

@@ -1,4 +1,4 @@
-"""Both erasers as scikit-learn transformers, and their files."""
+"""The erasers as scikit-learn transformers, and their files."""
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fare_lib import CellEraser, TransportEraser, load_eraser
-from fare_lib.erasing import LinearEraser
+from fare_lib import CellEraser, LinearEraser, TransportEraser, load_eraser
+from fare_lib.files import load_tree, save_tree
 
 RNG = np.random.default_rng(0)
 Z = RNG.choice(["f", "m"], 600)
@@ -39,7 +39,11 @@ class CheckedCells(Alternating, CellEraser):
     pass
 
 
-@parametrize_with_checks([CheckedTransport(), CheckedCells()])
+class CheckedLinear(Alternating, LinearEraser):
+    pass
+
+
+@parametrize_with_checks([CheckedLinear(), CheckedTransport(), CheckedCells()])
 def test_the_estimator_checks(estimator, check):
     check(estimator)
 
@@ -80,3 +84,11 @@ def test_a_saved_eraser_gives_the_same_rows_and_replaces_nothing(eraser, tmp_pat
 def test_bad_attributes_are_refused(eraser, sensitive, message):
     with pytest.raises(ValueError, match=message):
         eraser.fit(X, Y, sensitive=sensitive)
+
+
+def test_a_file_names_no_class_and_an_unknown_eraser_is_refused(tmp_path):
+    CheckedLinear().fit(X).save(path := tmp_path / "eraser.safetensors")
+    assert type(load_eraser(path)) is LinearEraser and b"Linear" not in path.read_bytes()
+    save_tree(path, "eraser", load_tree(path, "eraser") | {"method": "mine"})
+    with pytest.raises(ValueError, match="unknown eraser 'mine'"):
+        load_eraser(path)

@@ -5,11 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import inv, sqrtm
 
-from fare_lib import TransportEraser
+from fare_lib import LinearEraser, TransportEraser
 from fare_lib.baselines import adversarial_eraser
-from fare_lib.erasing import fit_eraser
-from fare_lib.erasing.moments import apply_transport, fit_transport, least_movement
 from fare_lib.scoring import fit_nonlinear_probe, r_squared
+from fare_lib.transport import apply_transport, fit_transport, least_movement
 
 RNG = np.random.default_rng(0)
 Z, FREE = RNG.integers(2, size=3000), RNG.normal(size=(3000, 6))
@@ -48,12 +47,17 @@ def test_transport_is_the_slow_loop():
 
 def test_a_leak_in_the_spread_goes_where_leace_leaves_it_and_the_rest_stays_in_place():
     h = erased(X, Z)
-    assert leak(fit_eraser(X[:1500], Z[:1500])(X), Z) > 0.25 and leak(h, Z) < 0.04
+    assert (
+        leak(LinearEraser().fit(X[:1500], sensitive=Z[:1500]).transform(X), Z) > 0.25
+        and leak(h, Z) < 0.04
+    )
     assert r_squared(X[:, 3:], h[:, 3:]) > 0.9 and np.corrcoef(h[:, 1], FREE[:, 1])[0, 1] > 0.95
 
 
 def test_a_number_and_a_category_go_together():
-    z = pd.DataFrame({"group": np.where(Z, "a", "b"), "age": RNG.uniform(20, 60, 3000)})
+    z = pd.DataFrame(
+        {"group": np.where(Z, "a", "b"), "age": np.random.default_rng(1).uniform(20, 60, 3000)}
+    )
     x = np.column_stack([X, z["age"] + FREE[::-1, 0], z["age"] * FREE[::-1, 1]])
     h, age = erased(x, z, dimensions=5), z["age"].to_numpy()
     assert h.shape == (3000, 5) and leak(h, Z) < 0.08 and leak(h, age) < 0.08 < 0.9 < leak(x, age)
@@ -64,7 +68,7 @@ def test_units_do_not_matter_and_each_row_is_treated_alone(brief, monkeypatch):
     wanted = eraser.transform(X)
     scaled = TransportEraser().fit(X * units, sensitive=Z).transform(X * units)
     np.testing.assert_allclose(scaled / units, wanted, atol=1e-6)
-    monkeypatch.setattr("fare_lib.erasing.transport.CHUNK", 7)
+    monkeypatch.setattr("fare_lib.transport.rounds.CHUNK", 7)
     np.testing.assert_allclose(eraser.transform(X[50::-1]), wanted[50::-1], atol=1e-9)
 
 
@@ -75,7 +79,7 @@ def test_constant_and_collinear_columns_stay_so(brief):
 
 
 def test_more_dimensions_than_rows(brief):
-    x = RNG.normal(size=(600, 300)) + Z[:600, None]
+    x = np.random.default_rng(2).normal(size=(600, 300)) + Z[:600, None]
     h = TransportEraser().fit(x[:100], sensitive=Z[:100]).transform(x[100:])
     gap = h[Z[100:600] == 1].mean() - h[Z[100:600] == 0].mean()
     assert h.shape == (500, 300) and abs(gap) < 0.1

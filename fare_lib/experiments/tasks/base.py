@@ -1,6 +1,7 @@
 """What a run asks of a data set."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import torch
 from torch import Tensor
 
 from fare_lib.data.partial import hide_attributes
-from fare_lib.erasing import TransportEraser, fit_eraser
 from fare_lib.numerics import seeded
+from fare_lib.tables.attributes import read_sensitive
 from fare_lib.training import StepModule, embed
+from fare_lib.transport import apply_leace, apply_rounds, fit_leace, fit_rounds
 
 if TYPE_CHECKING:
     from fare_lib.experiments.settings import Settings
@@ -97,10 +99,11 @@ def erasures(
 
     h, z = arrays["train_h"], arrays["train_z"]
     if settings.erase:
-        yield "erased", *after(fit_eraser(h, z), arrays)
+        yield "erased", *after(partial(apply_leace, fit_leace(h, z)), arrays)
     if settings.transport:
         if fresh is None:
             fresh = {name: rows[1::2] for name, rows in arrays.items() if name.startswith("train")}
             h, z = h[::2], z[::2]
-        eraser = TransportEraser(random_state=settings.seed, **options).fit(h, sensitive=z)
-        yield "transported", *after(eraser.transform, arrays | fresh)
+        attributes = read_sensitive(z, len(z), amounts=True).columns
+        rounds = fit_rounds(h, attributes, random_state=settings.seed, **options)
+        yield "transported", *after(partial(apply_rounds, rounds), arrays | fresh)

@@ -1,6 +1,6 @@
 """The features' mean and spread given a guess s, by attention, and the map that evens them out."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -13,7 +13,17 @@ from fare_lib.scoring.whitening import chunks, whitening
 USED_UP = 0.3
 #: Up to this many guesses, each landmark has slopes of its own.
 LOCAL_SLOPES = 6
-Transport = dict[str, Any]
+
+
+class Transport(TypedDict):
+    """The ``means`` to subtract, and a map for each landmark, between ``into`` and ``back``."""
+
+    landmarks: np.ndarray
+    bandwidth: float
+    means: np.ndarray
+    into: np.ndarray
+    maps: np.ndarray
+    back: np.ndarray
 
 
 def attention(s: np.ndarray, landmarks: np.ndarray, bandwidth: float) -> np.ndarray:
@@ -41,33 +51,35 @@ def fit_transport(x: np.ndarray, s: np.ndarray, count: int, seed: int) -> Transp
     count = min(count, len(np.unique(sample.round(6), axis=0)))
     landmarks = KMeans(count, n_init=3, random_state=seed).fit(sample).cluster_centers_
     apart = np.sort(cdist(landmarks, landmarks), axis=1)[:, min(1, count - 1)]
-    found: Transport = {"landmarks": landmarks, "bandwidth": float(np.median(apart) / 2 or 1)}
-    weights, design = _design(found, s)
-    found["means"] = np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T @ x)
-    residuals = x - design @ found["means"]
+    bandwidth = float(np.median(apart) / 2 or 1)
+    weights, design = _design(s, landmarks, bandwidth)
+    means = np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T @ x)
+    residuals = x - design @ means
 
     # What is left along the guess's own direction is an error of the fit, which depends on s.
     whiten, unwhiten, _ = whitening(x.T @ x / len(x))
     shares, directions = np.linalg.eigh(whiten.T @ (residuals.T @ residuals) @ whiten / len(x))
     is_used = (shares < USED_UP) & (np.arange(len(shares)) < s.shape[1]) | (shares < 1e-6)
     basis, triangle = np.linalg.qr(unwhiten.T @ directions[:, ~is_used])
-    found["into"], found["back"] = whiten @ directions[:, ~is_used] @ triangle.T, basis.T
-    residuals = residuals @ found["into"]
+    into = whiten @ directions[:, ~is_used] @ triangle.T
+    residuals = residuals @ into
 
-    pooled, width, maps = residuals.T @ residuals / len(x), residuals.shape[1], []
-    for share in weights.T if width else ():
+    pooled, width = residuals.T @ residuals / len(x), residuals.shape[1]
+    maps = np.empty((count, width, width))
+    for k, share in enumerate(weights.T if width else ()):
         own = sum((residuals[p].T * share[p]) @ residuals[p] for p in chunks(np.arange(len(x))))
         trust = 1 / (1 + width * np.square(share).sum() / share.sum() ** 2)  # by effective rows
-        maps.append(least_movement(trust * own / share.sum() + (1 - trust) * pooled, pooled))
-    return found | {"maps": np.array(maps).reshape(count, width, width)}
+        maps[k] = least_movement(trust * own / share.sum() + (1 - trust) * pooled, pooled)
+    return Transport(
+        landmarks=landmarks, bandwidth=bandwidth, means=means, into=into, maps=maps, back=basis.T
+    )
 
 
 def apply_transport(found: Transport, x: np.ndarray, s: np.ndarray) -> np.ndarray:
     """Subtract each row's mean given s, and give what is left the common covariance."""
-    weights, design = (part.astype(x.dtype) for part in _design(found, s))
-    means, into, maps, back = (
-        found[k].astype(x.dtype, copy=False) for k in ("means", "into", "maps", "back")
-    )
+    weights, design = _design(s, found["landmarks"], found["bandwidth"])
+    parts = weights, design, found["means"], found["into"], found["maps"], found["back"]
+    weights, design, means, into, maps, back = (part.astype(x.dtype, copy=False) for part in parts)
     residuals = (x - design @ means) @ into
     moved = np.zeros_like(residuals)
     for share, matrix in zip(weights.T, maps, strict=True):
@@ -76,10 +88,12 @@ def apply_transport(found: Transport, x: np.ndarray, s: np.ndarray) -> np.ndarra
     return moved @ back
 
 
-def _design(found: Transport, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _design(
+    s: np.ndarray, landmarks: np.ndarray, bandwidth: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the attention, and the regressors of the mean: a level and slopes at each landmark."""
-    weights = attention(s, found["landmarks"], found["bandwidth"])
+    weights = attention(s, landmarks, bandwidth)
     if s.shape[1] > LOCAL_SLOPES:
         return weights, np.hstack([weights, s])
-    slopes = weights[:, :, None] * (s[:, None] - found["landmarks"])
+    slopes = weights[:, :, None] * (s[:, None] - landmarks)
     return weights, np.hstack([weights, slopes.reshape(len(s), -1)])

@@ -1,7 +1,7 @@
 """The guess: a small model of the attributes, so that new rows need none."""
 
 from functools import partial
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy.optimize import nnls
@@ -16,7 +16,20 @@ FOLDS, QUANTILES = 3, 101
 MOST_ROWS = 60_000
 #: A guess is used if its correlation with the truth is this many standard errors above 0.
 CLEAR = 4.0
-Guess = dict[str, Any]
+#: The weights and biases of each layer, for a ``network`` and perhaps a ``linear`` regression.
+Models = dict[str, list[tuple[np.ndarray, np.ndarray]]]
+
+
+class Guess(TypedDict):
+    """Each fold's models, how they are blended, and the distribution of the ``used`` columns."""
+
+    centre: np.ndarray
+    scale: float
+    models: list[Models]
+    blend: np.ndarray
+    used: np.ndarray
+    quantiles: np.ndarray
+    spread: np.ndarray
 
 
 def fit_guess(
@@ -30,15 +43,13 @@ def fit_guess(
     """
     # One scale for all directions: blowing up the faint ones would bury the rest in noise.
     centre, scale = x.mean(0), float(np.sqrt(x.var(0).mean())) or 1.0
-    x, order = (
-        ((x - centre) / scale).astype(np.float32),
-        np.random.default_rng(seed).permutation(len(x)),
-    )
+    x = ((x - centre) / scale).astype(np.float32)
+    order = np.random.default_rng(seed).permutation(len(x))
     folds = np.array_split(order, FOLDS)
 
-    def train(held: np.ndarray) -> dict[str, Any]:
+    def train(held: np.ndarray) -> Models:
         kept = order[~np.isin(order, held)][:MOST_ROWS]
-        model = {}
+        model: Models = {}
         if linear:
             ridge = RidgeCV(np.logspace(-6, 2, 17) * len(kept)).fit(x[kept].astype(float), z[kept])
             model["linear"] = [(ridge.coef_.reshape(z.shape[1], -1), ridge.intercept_)]
@@ -51,15 +62,21 @@ def fit_guess(
         both[held] = _both(model, x[held])
     blend = np.array([nnls(both[:, j] - both[:, j].mean(0), z[:, j])[0] for j in range(z.shape[1])])
     own = (both * blend).sum(-1)
-    used = np.flatnonzero(
-        (own * z).mean(0) > CLEAR * own.std(0) * z.std(0) / np.sqrt(len(z)) + 1e-12
-    )
+    noise = own.std(0) * z.std(0) / np.sqrt(len(z))
+    used = np.flatnonzero((own * z).mean(0) > CLEAR * noise + 1e-12)
+    own = own[:, used]
     if not len(used):
-        return None, own[:, used]
-    guess = {"centre": centre, "scale": scale, "models": models, "blend": blend, "used": used}
-    guess["quantiles"] = np.quantile(own[:, used], np.linspace(0, 1, QUANTILES), axis=0).T
-    guess["spread"] = own[:, used].std(0)
-    return guess, _calibrated(guess, own[:, used])
+        return None, own
+    guess = Guess(
+        centre=centre,
+        scale=scale,
+        models=models,
+        blend=blend,
+        used=used,
+        quantiles=np.quantile(own, np.linspace(0, 1, QUANTILES), axis=0).T,
+        spread=own.std(0),
+    )
+    return guess, _calibrated(guess, own)
 
 
 def apply_guess(guess: Guess, x: np.ndarray) -> np.ndarray:
@@ -69,11 +86,11 @@ def apply_guess(guess: Guess, x: np.ndarray) -> np.ndarray:
     return _calibrated(guess, (both * guess["blend"]).sum(-1)[:, guess["used"]]).astype(x.dtype)
 
 
-def _both(model: dict[str, Any], x: np.ndarray) -> np.ndarray:
+def _both(model: Models, x: np.ndarray) -> np.ndarray:
     return np.stack([_forward(layers, x) for layers in model.values()], axis=-1)
 
 
-def _forward(layers: list[Any], x: np.ndarray) -> np.ndarray:
+def _forward(layers: list[tuple[np.ndarray, np.ndarray]], x: np.ndarray) -> np.ndarray:
     for place, (weight, bias) in enumerate(layers):
         x = (x * expit(x) if place else x) @ weight.T.astype(x.dtype) + bias.astype(x.dtype)
     return x

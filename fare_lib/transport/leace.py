@@ -1,0 +1,32 @@
+"""LEACE (Belrose et al., 2023): the smallest change that hides z from every linear probe."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from fare_lib.scoring.whitening import whitening
+
+
+class Leace(TypedDict):
+    """The features' ``(d,)`` mean, and the ``(d, r)`` and ``(r, d)`` factors of what is removed."""
+
+    mean: np.ndarray
+    into: np.ndarray
+    back: np.ndarray
+
+
+def fit_leace(h: np.ndarray, z: np.ndarray) -> Leace:
+    """Find the affine map after which ``(n, d)`` features do not covary with ``(n, k)`` z."""
+    h, z = np.asarray(h, dtype=float), np.asarray(z, dtype=float).reshape(len(z), -1)
+    mean, z = h.mean(0), z - z.mean(0)
+    h = h - mean
+    z = z / np.where(np.ptp(z, axis=0) == 0, np.inf, z.std(0))
+    whiten, unwhiten, _ = whitening(h.T @ h / len(h))
+    basis, correlations, _ = np.linalg.svd(whiten.T @ (h.T @ z) / len(h), full_matrices=False)
+    basis = basis[:, correlations > 1e-8]
+    return Leace(mean=mean, into=whiten @ basis, back=basis.T @ unwhiten)
+
+
+def apply_leace(found: Leace, h: np.ndarray) -> np.ndarray:
+    """Return any ``(n, d)`` rows without the part that covaried with z."""
+    return h - (h - found["mean"]) @ found["into"] @ found["back"]

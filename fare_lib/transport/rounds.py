@@ -1,0 +1,145 @@
+"""Transport in rounds: guess the attributes, even out the moments, and guess again."""
+
+import warnings
+from typing import TypedDict
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from fare_lib.scoring.whitening import CHUNK, ROUNDING, chunks
+from fare_lib.tables.attributes import Column
+from fare_lib.transport.guess import Guess, apply_guess, fit_guess
+from fare_lib.transport.moments import Transport, apply_transport, fit_transport
+
+#: At full width, the faintest directions may be dropped, up to this share of the variance.
+FAINT = 0.08
+#: Fitting reads at most this many values.
+MOST_VALUES = 50_000_000
+#: With up to this many rows a round is quick, and misses more.
+FEW_ROWS = 4000
+#: Below this R² of the first guess, matching spreads would add more noise than it removes leak.
+SLIGHT = 0.15
+#: A group with fewer rows than this gets a warning.
+TINY_GROUP = 30
+
+
+class Round(TypedDict):
+    """A guess of the attributes, and the transport that attends to it."""
+
+    guess: Guess
+    transport: Transport
+
+
+class Rounds(TypedDict):
+    """Centred rows go ``into`` principal directions, through the ``rounds``, and ``back`` out.
+
+    Unless they are ``narrowed``, they come out in the input's space.
+    """
+
+    mean: np.ndarray
+    into: np.ndarray
+    rounds: list[Round]
+    back: np.ndarray
+    narrowed: bool
+
+
+def fit_rounds(
+    x: np.ndarray,
+    attributes: list[Column],
+    *,
+    dimensions: int | None = None,
+    random_state: int | np.random.RandomState | None = 0,
+    rounds: int | None = None,
+    landmarks: int | None = None,
+) -> Rounds:
+    """Learn from ``(n, d)`` rows. :class:`~fare_lib.TransportEraser` explains the options."""
+    z, seed = _targets(attributes), int(check_random_state(random_state).randint(2**31))
+    rows = np.random.default_rng(seed).permutation(len(x))[: MOST_VALUES // x.shape[1]]
+    x, z = x[rows].astype(np.float64), z[rows]
+    mean, varies = x.mean(0), np.ptp(x, axis=0) > 0
+    if not varies.any():
+        raise ValueError("X is the same in every row, so there is nothing to erase")
+    spread = np.where(varies, x.std(0), np.inf)
+    x = (x - mean) / spread
+
+    directions, needed = _principal_directions(x)
+    basis = directions[:, : dimensions + z.shape[1] if dimensions else needed]  # z uses some up
+    found, erased, is_slight = _repeat(x @ basis, z, seed, rounds, landmarks)
+    if is_slight and not dimensions and needed < directions.shape[1]:
+        basis = directions  # no covariance was estimated, so none need be flattened
+        found, erased, _ = _repeat(x @ basis, z, seed, rounds, landmarks)
+    if not found:
+        kept = "only narrowed" if dimensions else "left as they are"
+        message = f"the attributes could not be guessed from X, so the rows are {kept}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    if dimensions:
+        strongest = np.linalg.eigh(erased.T @ erased)[1][:, ::-1][:, :dimensions]
+        back = np.pad(strongest, [(0, 0), (0, dimensions - strongest.shape[1])])
+    else:
+        back = basis.T * np.where(varies, spread, 0)
+    into = basis / spread[:, None]
+    return Rounds(mean=mean, into=into, rounds=found, back=back, narrowed=bool(dimensions))
+
+
+def apply_rounds(found: Rounds, x: np.ndarray) -> np.ndarray:
+    """Erase any ``(n, d)`` rows, a part at a time. The result is float32 if x is."""
+    kind = np.dtype(np.float32 if x.dtype == np.float32 else np.float64)
+    if not (found["rounds"] or found["narrowed"]):
+        return x.astype(kind)
+    into, back = found["into"].astype(kind), found["back"].astype(kind)
+    erased = np.empty((len(x), back.shape[1]), kind)
+    for start in range(0, len(x), CHUNK):
+        part = (x[start : start + CHUNK] - found["mean"]).astype(kind) @ into
+        for one in found["rounds"]:
+            part = apply_transport(one["transport"], part, apply_guess(one["guess"], part))
+        erased[start : start + CHUNK] = part @ back + (0 if found["narrowed"] else found["mean"])
+    return erased
+
+
+def _repeat(
+    x: np.ndarray, z: np.ndarray, seed: int, rounds: int | None, landmarks: int | None
+) -> tuple[list[Round], np.ndarray, bool]:
+    """Return the rounds, the rows that they leave, and whether there was little to erase."""
+    found: list[Round] = []
+    is_slight = False
+    for number in range(rounds or (4 if len(x) <= FEW_ROWS else 2)):
+        guess, s = fit_guess(x, z, seed + number, linear=number == 0)
+        if guess is None:
+            break
+        if number == 0 and not (landmarks or rounds):
+            correlations = (s - s.mean(0)).T @ z / len(z) / s.std(0)[:, None]
+            is_slight = bool(np.square(correlations).max() < SLIGHT)
+        usual = {1: 6, 2: 12}.get(s.shape[1], min(max(24, 2 * s.shape[1]), 100))
+        count = 1 if is_slight else min(landmarks or usual, max(len(x) // 20, 2))
+        transport = fit_transport(x, s, count, seed)
+        found.append(Round(guess=guess, transport=transport))
+        parts = chunks(np.arange(len(x)))
+        x = np.vstack([apply_transport(transport, x[part], s[part]) for part in parts])
+        if is_slight:
+            break
+    return found, x, is_slight
+
+
+def _principal_directions(x: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the principal directions, and how many of them to work in at full width.
+
+    A covariance in d dimensions takes of the order of d² rows to estimate, and its errors leak.
+    """
+    variances, directions = (part[..., ::-1] for part in np.linalg.eigh(x.T @ x))
+    strong = int(np.searchsorted(variances.cumsum(), (1 - FAINT) * variances.sum())) + 1
+    return directions[:, variances > ROUNDING * variances[0]], max(strong, round(len(x) ** 0.5))
+
+
+def _targets(attributes: list[Column]) -> np.ndarray:
+    """Return what to guess: each category, and each number's rank, all with variance 1."""
+    for z in attributes:
+        sizes = dict(zip(z.categories, np.bincount(z.values), strict=True)) if z.categories else {}
+        if sizes and min(sizes.values()) < TINY_GROUP:
+            name = min(sizes, key=sizes.__getitem__)
+            message = (
+                f"{z.name}: group {name!r} has only {sizes[name]} rows, so it may stay exposed"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+    targets = np.hstack([z.ranked().standardised() for z in attributes])
+    return targets / targets.std(0)
