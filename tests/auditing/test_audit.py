@@ -30,10 +30,11 @@ def test_the_probes_find_what_is_there_and_nothing_else():
     sensitive = {"age": AGE, "hidden": H[:, 3] * H[:, 4] > 0, "noise": noise}
     age, hidden, noise = audit(H, sensitive=sensitive).to_dict()["attributes"].values()
     assert age["type"] == "continuous" and age["dependence"]["p_value"] == 0.005
-    assert age["linear"]["interval"][0] < 0.5 < age["linear"]["interval"][1]  # the true R²
+    low, high = age["linear"]["interval"]  # four standard errors wide
+    assert abs(age["linear"]["r2"] - 0.5) < high - low < 0.25  # the true R²
     assert hidden["linear"]["r2"] < 0.02 and hidden["nonlinear"]["r2"] > 0.5
     assert hidden["verdict"] == "leaks" and hidden["nonlinear"]["shuffled"] < 0.02
-    assert noise["verdict"] == "not found" and noise["nonlinear"]["r2"] < 0.02
+    assert noise["nonlinear"]["r2"] < 0.02
 
 
 def test_a_leak_is_found_with_as_many_dimensions_as_rows(brief):

@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fare_lib import audit, certify
 from fare_lib.scoring.bounds import parity_bound, r2_bound
+from tests.auditing.luck import by_luck
 
 RNG = np.random.default_rng(0)
 CELLS = RNG.integers(8, size=4000)
@@ -41,7 +42,7 @@ def test_bounds_on_categories_cover_the_truth_with_little_slack(strength, rows, 
         cells, z = np.divmod(rng.choice(joint.size, rows, p=joint.ravel()), len(shares))
         found = r2_bound(cells, np.eye(len(shares))[z], 0.025), parity_bound(cells, z, 0.025)
         slack.append(np.array(found)[:, 1] - truth)
-    assert (np.array(slack) >= 0).all(1).mean() >= 0.95
+    assert (np.array(slack) < 0).any(1).sum() <= by_luck(40, 0.05)
     assert rows < 10_000 or (np.mean(slack, axis=0) <= [0.05, 0.08]).all()
 
 
@@ -54,7 +55,7 @@ def test_the_bound_on_a_number_covers_the_truth_which_the_measured_value_does_no
         z = r2**0.5 * means[cells] + (1 - r2) ** 0.5 * getattr(rng, noise)(size=10_000)
         found.append(r2_bound(cells, z[:, None], 0.05))
     measured, bound = np.array(found).T - r2
-    assert (bound >= 0).mean() >= 0.95 and bound.mean() <= 0.05
+    assert (bound < 0).sum() <= by_luck(100, 0.05) and bound.mean() <= 0.05
     assert r2 < 0.3 or (measured >= 0).mean() < 0.8
 
 

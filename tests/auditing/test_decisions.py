@@ -43,8 +43,10 @@ def test_the_positive_class_can_be_chosen():
 
 
 def test_a_gap_within_chance_is_not_a_headline():
-    coin = RNG.integers(2, size=1000)
-    assert "No gap between groups" in judge(labels=coin, predictions=coin)[1]
+    taken = np.arange(1000) % 500 < np.where(SEX == "male", 255, 245)  # 0.6 standard errors apart
+    found, first, _ = judge(labels=taken, predictions=taken)
+    assert found["groupings"]["sex"]["gaps"]["demographic_parity"]["value"] == pytest.approx(0.02)
+    assert "No gap between groups" in first
 
 
 def test_with_many_classes_the_recall_gap_stands_beside_equalized_odds():

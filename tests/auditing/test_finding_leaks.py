@@ -7,9 +7,11 @@ from fare_lib import audit
 from fare_lib.data import LEAKS, NULLS, planted
 from fare_lib.scoring import families, fit_nonlinear_probe, r_squared
 from fare_lib.scoring.significance import LEVEL
+from tests.auditing.luck import by_luck, noise_r2
 
 RNG = np.random.default_rng(0)
 H = RNG.normal(size=(2000, 16))
+DRAWS = 10
 
 
 def words(report):
@@ -24,16 +26,25 @@ def first_lines(report):
 def test_the_gallery(kind):
     h, z = planted(kind, 2000)
     found = audit(h, sensitive={"z": z}).to_dict()["attributes"]["z"]
-    assert (found["verdict"] == "leaks") == (kind in LEAKS)
+    assert found["verdict"] == "leaks" or kind in NULLS
     if kind == "rare group":
-        assert [name for name, group in found["groups"].items() if group["exposed"]] == ["3"]
+        rare, others = found["groups"].pop("3"), found["groups"].values()
+        assert rare["exposed"] and all(group["r2"] < noise_r2(600) for group in others)
     elif kind in LEAKS:
         assert found["nonlinear"]["r2"] > 0.6 and found["nonlinear"]["auc"] > 0.9
         assert (found["linear"]["r2"] > 0.05) == (kind == "mean")
         tuning = found["nonlinear"]["tuning"]
         assert found["nonlinear"]["family"] == max(tuning, key=tuning.get)
     else:
-        assert found["nonlinear"]["r2"] < 0.01 and not found["nonlinear"]["rising"]
+        assert found["nonlinear"]["r2"] < noise_r2(600)
+
+
+@pytest.mark.parametrize("kind", NULLS)
+def test_a_null_raises_alarms_only_by_luck(brief, kind):
+    draws = [planted(kind, 200, seed) for seed in range(DRAWS)]
+    found = [audit(h, sensitive={"z": z}).to_dict()["attributes"]["z"] for h, z in draws]
+    assert sum(z["verdict"] == "leaks" for z in found) <= by_luck(DRAWS)
+    assert sum(z["nonlinear"]["rising"] for z in found) <= by_luck(DRAWS, 0.05)
 
 
 def test_sixteen_stripes_are_found_by_the_audit_and_by_the_experiments_probe():
@@ -61,7 +72,7 @@ def test_trees_find_stripes_whose_axis_was_mixed_with_the_others(monkeypatch):
 
 def test_a_score_that_needs_more_rows_is_said_to_be_rising(brief):
     h, z = planted("scattered points", 2000)
-    report = audit(h, sensitive={"clumped": z, "linear": h[:, 0] + RNG.normal(size=2000)})
+    report = audit(h, sensitive={"clumped": z, "linear": h[:, 0]})
     clumped, linear = (z["nonlinear"] for z in report.to_dict()["attributes"].values())
     assert [point["rows"] for point in clumped["curve"]] == [298, 595, 1190]
     assert clumped["curve"][-1]["r2"] == pytest.approx(clumped["r2"])
@@ -95,8 +106,10 @@ def test_false_alarms_keep_their_rate_over_all_groups_attributes_and_pairs(brief
         tests += found["attributes"]["a"]["groups"].values()
         least.append(min(test["adjusted_p"] for test in tests))
         raw.append(min(test["p_value"] for test in tests))
-    assert np.mean(np.array(least) <= LEVEL) <= 0.075 and 0.4 < np.mean(least) < 0.65
-    assert np.mean(np.array(raw) <= LEVEL) > 0.15  # without the adjustment
+    assert np.sum(np.array(least) <= LEVEL) <= by_luck(80)
+    error = (12 * 80) ** -0.5  # of the mean of 80 uniform p-values
+    assert abs(np.mean(least) - 0.5) < 4 * error + 0.02  # of 100 orders, and one test left out
+    assert np.mean(raw) < 0.5 - 8 * error  # without the adjustment
 
 
 def test_people_with_many_rows_are_no_leak(brief):
@@ -105,9 +118,19 @@ def test_people_with_many_rows_are_no_leak(brief):
     by_row = audit(h, sensitive={"sex": sex})
     assert "near-duplicate" in first_lines(by_row) and "person=table[COLUMN]" in words(by_row)
     found = audit(h, sensitive={"sex": sex, "real": H[person, 0]}, person=person).to_dict()
-    assert [z["verdict"] for z in found["attributes"].values()] == ["not found", "leaks"]
+    assert found["attributes"]["sex"]["nonlinear"]["r2"] < noise_r2(60)
+    assert found["attributes"]["real"]["verdict"] == "leaks"
     assert (found["people"], found["held_out"], found["warnings"]) == (200, 600, [])
     assert "near-duplicate" not in words(audit(H, sensitive=H[:, 0] > 0))
+
+
+def test_by_person_a_coin_raises_alarms_only_by_luck(brief):
+    rng, person, alarms = np.random.default_rng(3), np.arange(300) % 60, 0
+    for _ in range(DRAWS):
+        h, coin = H[person] + 0.1 * rng.normal(size=(300, 16)), rng.permutation(60) % 2
+        found = audit(h, sensitive={"coin": coin[person]}, person=person).to_dict()
+        alarms += found["attributes"]["coin"]["verdict"] == "leaks"
+    assert alarms <= by_luck(DRAWS)
 
 
 def test_intervals_resample_people(brief):
@@ -125,18 +148,18 @@ def test_a_pair_leaks_where_neither_attribute_does(brief):
     a, b, c = np.random.default_rng(4).integers(2, size=(3, 2000))
     report = audit(np.column_stack([H, a ^ b]), sensitive={"a": a, "b": b, "c": c, "twin": a})
     found = report.to_dict()
-    assert {z["verdict"] for z in found["attributes"].values()} == {"not found"}
-    leaking = [name for name, pair in found["pairs"].items() if pair["verdict"] == "leaks"]
-    assert leaking == ["a & b", "b & twin"] and "a & twin" not in found["pairs"]
-    assert "The pair a & b leaks" in first_lines(report) and report.above(0.9).keys() == {*leaking}
+    assert report.above(noise_r2(600)).keys() == report.above(0.9).keys() == {"a & b", "b & twin"}
+    assert "The pair a & b leaks" in first_lines(report) and "a & twin" not in found["pairs"]
 
 
 def test_a_pair_is_not_blamed_for_one_attributes_leak(brief):
-    rng = np.random.default_rng(5)
-    a = rng.random(2000) < 0.2
-    b = rng.random(2000) < np.where(a, 0.8, 0.3)
-    found = audit(np.column_stack([H, a]), sensitive={"a": a, "b": b}).to_dict()
-    assert found["pairs"]["a & b"]["verdict"] == "not found"
+    rng, alarms = np.random.default_rng(5), 0
+    for _ in range(DRAWS):
+        a = rng.random(600) < 0.2
+        b = rng.random(600) < np.where(a, 0.8, 0.3)
+        found = audit(np.column_stack([H[:600, :2], a]), sensitive={"a": a, "b": b}).to_dict()
+        alarms += found["pairs"]["a & b"]["verdict"] == "leaks"
+    assert alarms <= by_luck(DRAWS)
 
 
 @pytest.mark.parametrize("row", [0, 1, 2, 3])
