@@ -13,15 +13,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from fare_lib.reading.labels import Judged
-from fare_lib.scoring.families import predict_rows
-from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, undefined
+from fare_lib.scoring.contest import predict_rows
+from fare_lib.scoring.findings import Estimate, as_dict
+from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, compare_means
 from fare_lib.scoring.intervals import resampled_r2
-from fare_lib.scoring.leakage import Split
-from fare_lib.scoring.residuals import compare_means
 from fare_lib.scoring.ridge import Ridge
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import Column
 from fare_lib.tables.columns import MAX_CATEGORIES
+from fare_lib.tables.people import Split
 
 LABEL_PROBE_STEPS = 200
 #: Pairs of attributes are compared when there are at most this many.
@@ -77,7 +77,7 @@ class Decisions:
             grouping["is_intersection"] = all(title != z.name for z in attributes)
             if collapsed and (useless or np.ptp(self.predicted) == 0):
                 for part in ("gaps", "ratios"):
-                    nothing = undefined("the embeddings have collapsed")
+                    nothing = as_dict(Estimate(None, None, "the embeddings have collapsed"))
                     grouping[part] = dict.fromkeys(grouping.get(part, ()), nothing)
             if small := sum(group["smallest_cell"] < SMALL_CELL for group in grouping["groups"]):
                 self.warnings.append(
@@ -129,8 +129,8 @@ class Decisions:
         shared: dict[str, Any] = {"labels": label.values[self.rows], "predictions": self.predicted}
         shared |= {"groups": groups, "names": names, "seed": self.seed, "people": self.people}
         if label.categories is None:
-            return compare_means(**shared)
-        found = compare_groups(**shared, classes=label.categories, positive=positive)
+            return as_dict(compare_means(**shared))
+        found = as_dict(compare_groups(**shared, classes=label.categories, positive=positive))
         for number, group in enumerate(found["groups"] if scores is not None else ()):
             rows = self.rows[groups == number]
             truth = label.values[rows] == positive

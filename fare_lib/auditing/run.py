@@ -16,13 +16,14 @@ from fare_lib.files import stamp
 from fare_lib.reading.labels import as_judged
 from fare_lib.reading.vectors import read_embeddings
 from fare_lib.scoring.certificates import certificate
-from fare_lib.scoring.families import Contest
-from fare_lib.scoring.leakage import MOST_PAIRED, Examination, Split, strongest_r2
+from fare_lib.scoring.contest import Contest
+from fare_lib.scoring.findings import as_dict
+from fare_lib.scoring.leakage import MOST_PAIRED, Examination, strongest_r2
 from fare_lib.scoring.significance import LEVEL
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import MAX_ATTRIBUTES, Column, Sensitive, as_columns, read_sensitive
 from fare_lib.tables.columns import find_column
-from fare_lib.tables.people import as_mask, split_by_person
+from fare_lib.tables.people import Split, as_mask, split_by_person
 from fare_lib.tables.typed import check_order
 
 HELD_OUT, TUNING = 0.3, 0.15
@@ -139,7 +140,8 @@ def audit(
     if few and not collapse["collapsed"]:
         found["certificate"] = certificate(cells, attributes, every, people)
     _check_sample(found, features, attributes, split, warnings)
-    found["attributes"], found["pairs"] = Examination(features, split, people, seed).run(attributes)
+    leaks = Examination(features, split, people, seed).run(attributes)
+    found["attributes"], found["pairs"] = map(as_dict, leaks)
     if collapse["collapsed"]:
         _withhold(found)
 
@@ -179,7 +181,7 @@ def split_people(people: np.ndarray, held_out: np.ndarray | None, seed: int) -> 
             f"an audit needs {LEAST_FITTING} {unit} to fit its probes and {LEAST_HELD_OUT} to "
             f"score them, and has {count - tested} and {tested}"
         )
-    return Split(*split)
+    return split
 
 
 def _own_types(

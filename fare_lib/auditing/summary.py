@@ -9,14 +9,8 @@ from typing import Any
 
 from fare_lib.auditing.render import Block, Text
 from fare_lib.scoring.certificates import promises
+from fare_lib.scoring.families import FAMILY_NAMES
 
-FAMILY_NAMES = {
-    "linear": "a linear model",
-    "network": "a neural network",
-    "trees": "a forest of trees",
-    "boosting": "boosted trees",
-    "neighbours": "nearest neighbours",
-}
 _DEGREES = {0.3: "strongly", 0.1: "moderately", 0.0: "slightly"}
 #: US guidelines take a ratio of selection rates below this as a sign of adverse impact.
 FOUR_FIFTHS = 0.8

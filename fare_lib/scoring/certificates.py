@@ -1,19 +1,66 @@
-"""A certificate: every attribute's upper bounds, which hold together."""
+"""Upper bounds on what any probe or classifier can do with an output of finitely many values.
+
+``cells`` and ``groups`` are ``(n,)`` indices of independent rows that the encoder never saw, and
+a bound fails with a probability of at most ``risk``. The auditing chapter derives both bounds. A
+certificate holds those of every attribute, and shares the risk between them.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
+from scipy.stats import norm
 
 from fare_lib.files import stamp
-from fare_lib.scoring.bounds import parity_bound, r2_bound
 from fare_lib.tables.attributes import Column
 
 #: With fewer rows than this to a cell, noise alone makes the bounds wide.
 ROWS_A_CELL = 50
 #: The normal approximation behind the bound on R² wants this many rows, in each group too.
 FEW_ROWS = 30
+
+
+def r2_bound(cells: np.ndarray, z: np.ndarray, risk: float) -> tuple[float, float]:
+    """Return the R² of the cells' means of ``(n, k)`` values, and an asymptotic bound on it.
+
+    No probe beats the cells' true means, and on these rows the measured means do at least as well
+    as those. So only sampling noise is left to allow for: a normal margin on the square root of
+    R², whose spread changes little with its size, and a term for what ln(1 / risk) unseen rows
+    could add if each were as extreme as the most extreme one here.
+
+    >>> cells = np.arange(1000) % 2
+    >>> np.round(r2_bound(cells, (np.arange(1000) % 4 // 2)[:, None], 0.05), 3)
+    array([0.   , 0.006])
+    """
+    z = z - z.mean(0, dtype=np.float64)
+    means = pd.DataFrame(z).groupby(cells).transform("mean").to_numpy()
+    total, left = np.square(z).sum(1), np.square(z - means).sum(1)
+    r2 = float(np.clip(1 - left.sum() / total.sum(), 0, 1))
+    influence = ((1 - r2) * total - left) / total.mean()
+    spread = max(influence.std() / (2 * np.sqrt(r2) or np.inf), 1 - r2) / np.sqrt(len(z))
+    unseen = np.log(1 / risk) * total.max() / total.sum()
+    return r2, min(float((np.sqrt(r2) + max(norm.isf(risk), 0) * spread) ** 2 + unseen), 1.0)
+
+
+def parity_bound(cells: np.ndarray, groups: np.ndarray, risk: float) -> tuple[float, float]:
+    r"""Return the largest total variation between two groups' cells, and a finite-sample bound.
+
+    No classifier's parity gap exceeds the total variation. The measured one errs upward on
+    average, so by McDiarmid's inequality each of the P pairs of groups needs a margin of only
+
+    .. math:: \sqrt{\tfrac12 \ln(P / \text{risk}) \, (1 / n_a + 1 / n_b)}.
+
+    >>> np.round(parity_bound(np.arange(1000) % 2, np.arange(1000) % 4 // 2, 0.05), 3)
+    array([0.   , 0.077])
+    """
+    counts = pd.crosstab(groups, cells).to_numpy()
+    sizes = counts.sum(1)
+    distances = pdist(counts / sizes[:, None], "cityblock") / 2
+    inverse = np.add.outer(1 / sizes, 1 / sizes)[np.triu_indices(len(sizes), 1)]
+    margins = np.sqrt(np.log(len(distances) / risk) * inverse / 2)
+    return float(distances.max()), min(float((distances + margins).max()), 1.0)
 
 
 def certificate(
@@ -26,8 +73,7 @@ def certificate(
     """Return a certificate's content, from one of these ``rows`` for each person."""
     rows = np.random.default_rng([0, 6]).permutation(rows)
     rows = np.sort(rows[~pd.Series(people[rows]).duplicated()])
-    found: dict[str, dict[str, Any]] = {}
-    cells, doubts = cells[rows], []
+    cells, found, doubts = cells[rows], {}, []
     count = len(np.unique(cells))
     risk = (1 - confidence) / sum(1 + bool(z.categories) for z in attributes)
     if len(rows) < ROWS_A_CELL * count:
@@ -35,24 +81,16 @@ def certificate(
             f"{count:,} cells are too many for {len(rows):,} rows, so the bounds are wide. "
             f"Use fewer cells, or at least {ROWS_A_CELL * count:,} rows."
         )
-    for z in attributes:
-        values = z.values[rows]
-        if np.ptp(values) == 0:
+    for whole in attributes:
+        z = whole.take(rows)
+        if np.ptp(z.values) == 0:
             raise ValueError(f"column {z.name!r} has one value in the rows to certify")
-        targets = values[:, None] if z.categories is None else np.eye(len(z.categories))[values]
-        r2, at_most = r2_bound(cells, targets, risk)
-        found[z.name] = {"type": "categorical" if z.categories else "continuous"}
-        found[z.name] |= {"r2": r2, "r2_at_most": at_most if len(rows) >= FEW_ROWS else 1.0}
+        found[z.name] = _bounds(cells, z, risk)
         if z.categories is None:
             continue
-        parity, at_most = parity_bound(cells, values, risk)
-        found[z.name] |= {"parity": parity, "parity_at_most": at_most}
-        sizes = dict(
-            zip(z.categories, np.bincount(values, minlength=len(z.categories)), strict=True)
-        )
-        if unseen := [name for name in (*sizes, *z.absent) if not sizes.get(name)]:
-            doubts.append(f"{z.name}: the bounds say nothing of {unseen}, which have no rows.")
-        size, name = min((size, name) for name, size in sizes.items() if size)
+        if z.absent:
+            doubts.append(f"{z.name}: the bounds say nothing of {[*z.absent]}, which have no rows.")
+        size, name = min(zip(np.bincount(z.values), z.categories, strict=True))
         if size < max(FEW_ROWS, 10 * count) and len(rows) >= ROWS_A_CELL * count:
             doubts.append(
                 f"{z.name}: group {name!r} has only {size:,} rows for {count:,} cells, so the "
@@ -60,6 +98,15 @@ def certificate(
             )
     sizes = {"rows": len(rows), "cells": count, "confidence": float(confidence)}
     return {**stamp("certificate"), **sizes, "attributes": found, "warnings": doubts}
+
+
+def _bounds(cells: np.ndarray, z: Column, risk: float) -> dict[str, str | float]:
+    r2, r2_at_most = r2_bound(cells, z.matrix(every_category=True), risk)
+    found = {"r2": r2, "r2_at_most": r2_at_most if len(cells) >= FEW_ROWS else 1.0}
+    if z.categories is None:
+        return {"type": "continuous", **found}
+    parity, parity_at_most = parity_bound(cells, z.values, risk)
+    return {"type": "categorical", **found, "parity": parity, "parity_at_most": parity_at_most}
 
 
 def at_least_measured(leaks: dict[str, float], found: dict[str, Any] | None) -> dict[str, float]:

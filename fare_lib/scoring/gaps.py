@@ -1,15 +1,13 @@
-"""How a classifier treats each group. Everything is a function of one table of counts.
-
-``counts[g, y, p]`` is the number of rows in group g whose class is y and whose prediction is p.
-"""
+"""How a model treats each group: a classifier's rates, a regression's errors, and their gaps."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
-from scipy.stats import binomtest
+from scipy.stats import binomtest, t
 
+from fare_lib.scoring.findings import Comparison, Estimate, Extreme, Gap, GroupOutcomes, WorstGroup
 from fare_lib.scoring.intervals import RESAMPLES
 from fare_lib.scoring.rates import count_outcomes, odds_gap, redraw
 
@@ -17,6 +15,8 @@ from fare_lib.scoring.rates import count_outcomes, odds_gap, redraw
 SMALL_CELL = 30
 #: The rates that are about the positive class.
 POSITIVE_RATES = ("selection_rate", "true_positive_rate", "false_positive_rate")
+#: These hold the share of every class. Any other rate is hits among hits and misses.
+_EVERY_CLASS = ("selection", "confusion")
 Arrays = dict[str, np.ndarray]
 
 
@@ -30,7 +30,7 @@ def compare_groups(
     seed: int = 0,
     positive: int | None = None,
     people: np.ndarray | None = None,
-) -> dict[str, Any]:
+) -> Comparison:
     """Return each group's rates, and their gaps and ratios. Arrays are ``(n,)`` indices.
 
     Of two classes, the second is ``positive`` by default. With ``people``, whole people are
@@ -40,95 +40,210 @@ def compare_groups(
     >>> found = compare_groups(
     ...     labels=y, predictions=y, groups=groups, classes=["0", "1"], names=["A", "B"]
     ... )
-    >>> found["gaps"]["equalized_odds"]["reason"]
+    >>> found.gaps["equalized_odds"].reason
     "group 'B' has no row whose true class is '1'"
     """
     positive = 1 if positive is None and len(classes) == 2 else positive
-    outcomes: dict[str, Any] = {"y_true": labels, "y_pred": predictions, "groups": groups}
-    counts = count_outcomes(**outcomes, group_count=len(names), classes=len(classes))
-    tallies, rng = _tallies(counts, positive), np.random.default_rng([seed, 2])
-    rates = _shares(tallies)
-    cells = np.ravel_multi_index((groups, labels, predictions), counts.shape)
-    errors, drawn = [], []
-    for again in _resampled(counts, cells, people, positive, rng):
-        errors.append(_gaps({key: again[key] - rate for key, rate in rates.items()}))
-        drawn.append({key: again[key] for key in rates if key not in ("selection", "confusion")})
-    draws, margins = _stacked(drawn), _stacked(errors)
-    chances = margins if people is not None else _stacked(list(_alike(counts, positive, rng)))
-
-    def rate(key: str, place: tuple[int, ...], reason: str) -> dict[str, Any]:
-        """Give Wilson's interval to independent rows, and the resamples' to people."""
-        misses, hits = map(int, tallies[key][place])
-        if not hits + misses:
-            return undefined(reason)
-        value, ends = (
-            hits / (hits + misses),
-            np.quantile(np.moveaxis(draws[key], 0, -1)[place], [0.025, 0.975]),
+    counts = count_outcomes(
+        y_true=labels,
+        y_pred=predictions,
+        groups=groups,
+        group_count=len(names),
+        classes=len(classes),
+    )
+    by_person = None
+    if people is not None:
+        cells = np.ravel_multi_index((groups, labels, predictions), counts.shape)
+        people = np.unique(people, return_inverse=True)[1]
+        by_person = csr_array(
+            (np.ones(len(cells)), (cells, people)), (counts.size, people.max() + 1)
         )
-        if people is None:
-            ends = np.array(binomtest(hits, hits + misses).proportion_ci(method="wilson"))
-        interval = [float(min(ends[0], value)), float(max(ends[1], value))]
-        return {"value": value, "interval": interval, "reason": None}
+    table = _RateTable(counts, by_person, names, classes, positive, seed)
 
-    def lacks(key: str, group: int, label: int | None = None) -> str:
-        if key in ("accuracy", "selection_rate"):
-            return f"group {names[group]!r} has no rows"
-        if label is None:
-            empty = np.flatnonzero(counts[group].sum(1) == 0)
-            wanted = [c for c in empty if (c == positive) == (key == "true_positive_rate")]
-            label = int([*wanted, *empty, 0][0])
-        return f"group {names[group]!r} has no row whose true class is {classes[label]!r}"
-
-    rows = []
-    for g, (name, sizes) in enumerate(zip(names, counts.sum(2), strict=True)):
-        row = {"name": name, "rows": int(sizes.sum()), "smallest_cell": int(sizes.min())}
-        for key in ("accuracy", *POSITIVE_RATES * (positive is not None)):
-            row[key] = rate(key, (g,), lacks(key, g))
-        if len(classes) > 2:
-            recalls = (rate("recall", (g, c), lacks("recall", g, c)) for c in range(len(classes)))
-            row["recall"] = dict(zip(classes, recalls, strict=True))
-        rows.append(row)
-
-    present = np.flatnonzero(counts.sum((1, 2)))
-    gaps, ratios = {}, {}
-    for key, value in _gaps(rates).items():
-        if len(present) < 2:
-            gaps[key] = undefined("only one group has rows")
-        elif np.isnan(value):
-            by_group = rates.get(key, rates["confusion"]).reshape(len(names), -1)
-            gaps[key] = undefined(
-                lacks(key, next(int(g) for g in present if np.isnan(by_group[g]).any()))
-            )
-        else:
-            gaps[key] = estimate(value, margins[key]) | _extremes(
-                key, rates, names, classes, positive
-            )
-            gaps[key]["chance"] = float(np.quantile(chances[key], 0.95))
+    gaps = {key: table.gap(key, value) for key, value in _gaps(table.rates).items()}
+    ratios = {}
     for key in POSITIVE_RATES if positive is not None else ():
-        reason = gaps.get(key, gaps["demographic_parity"])["reason"]
-        ratios[key] = (
-            undefined(reason) if reason else _ratio(rates[key][present], draws[key][:, present])
-        )
-    accuracies = rates["accuracy"][present]
-    worst = estimate(accuracies.min(), np.abs(draws["accuracy"][:, present] - accuracies).max(1))
-    worst["name"] = names[present[accuracies.argmin()]]
-    return {"groups": rows, "worst_group": worst, "gaps": gaps, "ratios": ratios}
+        reason = gaps.get(key, gaps["demographic_parity"]).reason
+        ratios[key] = Estimate(None, None, reason) if reason else table.ratio(key)
+    return Comparison([table.group(g) for g in range(len(names))], gaps, table.worst(), ratios)
 
 
-def undefined(reason: str) -> dict[str, Any]:
-    """Return the entry for a value that does not exist."""
-    return {"value": None, "interval": None, "reason": reason}
+def compare_means(
+    *,
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    groups: np.ndarray,
+    names: list[str],
+    seed: int = 0,
+    people: np.ndarray | None = None,
+) -> Comparison:
+    """Return each group's means and their gaps, in the label's units.
 
+    An error is the prediction less the label. Intervals are Student's, with each person's rows
+    as one observation. A group of one person has none, and takes no part in the gaps.
 
-def estimate(value: Any, errors: np.ndarray, most: float = 1.0) -> dict[str, Any]:
-    """Give ``value`` a margin that covers 95% of the resamples' errors.
-
-    Percentiles of a resampled gap would sit too high, and never include 0. By the triangle
-    inequality a gap is off by at most the gap of the rates' errors, so that is what we resample.
+    >>> y, groups = np.arange(6.0), np.arange(6) // 3
+    >>> found = compare_means(labels=y, predictions=y + groups, groups=groups, names=["A", "B"])
+    >>> found.gaps["mean_error"].value
+    1.0
     """
-    margin = float(np.quantile(errors, 0.95))
-    interval = np.clip([value - margin, value + margin], 0, most).tolist()
-    return {"value": float(value), "interval": interval, "reason": None}
+    errors, rng = predictions - labels, np.random.default_rng([seed, 2])
+    measures = {"mean_prediction": predictions, "mean_error": errors, "absolute_error": abs(errors)}
+    table = pd.DataFrame(measures)
+    by_group, sizes = table.groupby(groups), np.bincount(groups, minlength=len(names))
+    units = [groups, np.arange(len(groups)) if people is None else people]
+    deviations = (table - by_group.transform("mean")).groupby(units).sum()
+    counts = deviations.groupby(level=0).size()
+    usable = counts.index[counts > 1]
+    freedom, means = counts[usable] - 1, by_group.mean().loc[usable]
+    squares = (deviations**2).groupby(level=0).sum().loc[usable]
+    spreads = squares.mul((freedom + 1) / freedom / sizes[usable] ** 2, axis=0) ** 0.5
+
+    def mean_of(key: str, g: int) -> Estimate:
+        if g not in usable:
+            return Estimate(None, None, f"group {names[g]!r} has fewer than two people")
+        mean, half = float(means[key][g]), float(t.ppf(0.975, freedom[g]) * spreads[key][g])
+        return Estimate(mean, [mean - half, mean + half], None)
+
+    def gap_in(key: str) -> Gap:
+        if len(usable) < 2:
+            return Gap(None, None, "only one group has two people or more")
+        noise = spreads[key].to_numpy() * rng.standard_t(freedom, (RESAMPLES, len(usable)))
+        value, chances = float(np.ptp(means[key])), np.ptp(noise, axis=1)
+        gap = Gap(value, _around(value, chances, np.inf), None, chance=_upper(chances))
+        gap.lowest, gap.highest = _ends(means[key].reindex(range(len(names))).to_numpy(), names)
+        return gap
+
+    outcomes = [
+        GroupOutcomes(name, size, size, **{key: mean_of(key, g) for key in measures})  # type: ignore[arg-type]
+        for g, (name, size) in enumerate(zip(names, sizes.tolist(), strict=True))
+    ]
+    return Comparison(outcomes, {key: gap_in(key) for key in measures})
+
+
+class _RateTable:
+    """A classifier's rates and their bootstrap, all from one table of counts.
+
+    ``counts[g, y, p]`` is the number of rows in group g whose class is y and whose prediction is
+    p. ``by_person`` holds the same counts, flattened, with a column for each person.
+    """
+
+    def __init__(
+        self,
+        counts: np.ndarray,
+        by_person: csr_array | None,
+        names: list[str],
+        classes: list[str],
+        positive: int | None,
+        seed: int,
+    ) -> None:
+        self.counts, self.by_person = counts, by_person
+        self.names, self.classes, self.positive = names, classes, positive
+        self.present = np.flatnonzero(counts.sum((1, 2)))
+        self.tallies = _tallies(counts, positive)
+        self.rates = _shares(self.tallies)
+
+        rng, errors, draws = np.random.default_rng([seed, 2]), [], []
+        for again in self._resampled(rng):
+            errors.append(_gaps({key: again[key] - rate for key, rate in self.rates.items()}))
+            draws.append({key: rate for key, rate in again.items() if key not in _EVERY_CLASS})
+        self.draws, self.errors = _stacked(draws), _stacked(errors)
+        self.chances = _stacked(list(self._alike(rng))) if by_person is None else self.errors
+
+    def group(self, g: int) -> GroupOutcomes:
+        sizes = self.counts[g].sum(1)
+        found = GroupOutcomes(self.names[g], int(sizes.sum()), int(sizes.min()))
+        found.accuracy = self._rate("accuracy", g)
+        if self.positive is not None:
+            found.selection_rate = self._rate("selection_rate", g)
+            found.true_positive_rate = self._rate("true_positive_rate", g)
+            found.false_positive_rate = self._rate("false_positive_rate", g)
+        if len(self.classes) > 2:
+            found.recall = {name: self._rate("recall", g, c) for c, name in enumerate(self.classes)}
+        return found
+
+    def gap(self, key: str, value: np.ndarray) -> Gap:
+        if len(self.present) < 2:
+            return Gap(None, None, "only one group has rows")
+        if np.isnan(value):
+            rates = self.rates.get(key, self.rates["confusion"])
+            lacking = next(int(g) for g in self.present if np.isnan(rates[g]).any())
+            return Gap(None, None, self._lacks(key, lacking))
+        interval = _around(float(value), self.errors[key])
+        gap = Gap(float(value), interval, None, chance=_upper(self.chances[key]))
+        if key != "equalized_odds":  # that one is a mean over classes
+            rates = self.rates["selection" if key == "demographic_parity" else key]
+            label = self.positive or 0
+            if rates.ndim > 1:
+                label = label if len(self.classes) == 2 else int(_spans(rates).argmax())
+                rates = rates[:, label]
+            gap.class_ = self.classes[label]
+            gap.lowest, gap.highest = _ends(rates, self.names)
+        return gap
+
+    def ratio(self, key: str) -> Estimate:
+        """The lowest rate over the highest, with :func:`_around`'s margin on the logarithms."""
+        rates, draws = self.rates[key][self.present], self.draws[key][:, self.present]
+        if not rates.max():
+            return Estimate(None, None, "that rate is 0 in every group")
+        value = float(rates.min() / rates.max())
+        if not value:
+            return Estimate(value, [0.0, _upper(draws.min(1) / draws.max(1))], None)
+        factor = float(np.exp(_upper(np.ptp(np.log(draws / rates), axis=1))))
+        return Estimate(value, [value / factor, min(value * factor, 1.0)], None)
+
+    def worst(self) -> WorstGroup:
+        lowest, _ = _ends(self.rates["accuracy"], self.names)
+        errors = np.abs(self.draws["accuracy"] - self.rates["accuracy"])[:, self.present].max(1)
+        return WorstGroup(lowest.value, _around(lowest.value, errors), None, lowest.name)
+
+    def _rate(self, key: str, *place: int) -> Estimate:
+        """Give Wilson's interval to independent rows, and the resamples' to people."""
+        misses, hits = self.tallies[key][place].tolist()
+        if not hits + misses:
+            return Estimate(None, None, self._lacks(key, *place))
+        value = hits / (hits + misses)
+        if self.by_person is None:
+            low, high = binomtest(hits, hits + misses).proportion_ci(method="wilson")
+        else:
+            low, high = np.quantile(np.moveaxis(self.draws[key], 0, -1)[place], [0.025, 0.975])
+        return Estimate(value, [float(min(low, value)), float(max(high, value))], None)
+
+    def _lacks(self, key: str, group: int, label: int | None = None) -> str:
+        """Say why a group has no such rate."""
+        name = self.names[group]
+        if key in ("accuracy", "selection_rate"):
+            return f"group {name!r} has no rows"
+        if label is None:
+            empty = np.flatnonzero(self.counts[group].sum(1) == 0)
+            needed = [c for c in empty if (c == self.positive) == (key == "true_positive_rate")]
+            label = int([*needed, *empty, 0][0])
+        return f"group {name!r} has no row whose true class is {self.classes[label]!r}"
+
+    def _resampled(self, rng: np.random.Generator) -> Iterator[Arrays]:
+        """Yield the rates under Rubin's bootstrap, which gives each person a random weight.
+
+        Each rate also gets one imaginary person, spread over its outcomes. Without that, 5 hits
+        out of 5 would count as a certain 100%.
+        """
+        people = self.counts.sum() if self.by_person is None else self.by_person.shape[1]
+        rows_each = self.counts.sum() / people
+        for _ in range(RESAMPLES):
+            if self.by_person is None:
+                weighted = rng.gamma(self.counts)  # the sum of each cell's exponential weights
+            else:
+                weighted = self.by_person @ rng.exponential(size=people)
+            tallies = _tallies(weighted.reshape(self.counts.shape), self.positive)
+            for key, tally in tallies.items():
+                tallies[key] = tally + rows_each * rng.gamma(1 / tally.shape[-1], size=tally.shape)
+            yield _shares(tallies)
+
+    def _alike(self, rng: np.random.Generator) -> Iterator[Arrays]:
+        """Yield gaps between groups that share the pooled rates. Noise alone makes a gap."""
+        given = self.counts.sum(1)
+        for _ in range(RESAMPLES):
+            tallies = _tallies(redraw(self.counts, rng, self.counts.sum(0)), self.positive)
+            yield _gaps(_shares(tallies | {"selection": redraw(given, rng, given.sum(0))}))
 
 
 def _tallies(counts: np.ndarray, positive: int | None) -> Arrays:
@@ -139,10 +254,8 @@ def _tallies(counts: np.ndarray, positive: int | None) -> Arrays:
         pairs["recall"] = right, sizes
     if positive is not None:
         hits, chosen, deserving = right[:, positive], given[:, positive], sizes[:, positive]
-        pairs["selection_rate"], pairs["true_positive_rate"] = (
-            (chosen, sizes.sum(1)),
-            (hits, deserving),
-        )
+        pairs["selection_rate"] = chosen, sizes.sum(1)
+        pairs["true_positive_rate"] = hits, deserving
         pairs["false_positive_rate"] = chosen - hits, sizes.sum(1) - deserving
     tallies = {
         key: np.stack([total - hits, hits], -1).clip(0) for key, (hits, total) in pairs.items()
@@ -153,41 +266,7 @@ def _tallies(counts: np.ndarray, positive: int | None) -> Arrays:
 def _shares(tallies: Arrays) -> Arrays:
     with np.errstate(invalid="ignore"):
         shares = {key: tally / tally.sum(-1, keepdims=True) for key, tally in tallies.items()}
-    return {k: v if k in ("selection", "confusion") else v[..., 1] for k, v in shares.items()}
-
-
-def _resampled(
-    counts: np.ndarray,
-    cells: np.ndarray,
-    people: np.ndarray | None,
-    positive: int | None,
-    rng: np.random.Generator,
-) -> Iterator[Arrays]:
-    """Yield the rates under Rubin's bootstrap, which gives each person a random weight.
-
-    Each rate also gets one imaginary person, spread over its outcomes. Without that, 5 hits out
-    of 5 would count as a certain 100%.
-    """
-    if people is not None:
-        people = np.unique(people, return_inverse=True)[1]
-        table = csr_array((np.ones(len(cells)), (cells, people)), (counts.size, people.max() + 1))
-    person = 1.0 if people is None else len(people) / (people.max() + 1)
-    for _ in range(RESAMPLES):
-        weighted = (
-            rng.gamma(counts) if people is None else table @ rng.exponential(size=table.shape[1])
-        )
-        tallies = _tallies(weighted.reshape(counts.shape), positive)
-        yield _shares(
-            {k: t + person * rng.gamma(1 / t.shape[-1], size=t.shape) for k, t in tallies.items()}
-        )
-
-
-def _alike(counts: np.ndarray, positive: int | None, rng: np.random.Generator) -> Iterator[Arrays]:
-    """Yield gaps between groups that share the pooled rates. Noise alone makes a gap."""
-    given = counts.sum(1)
-    for _ in range(RESAMPLES):
-        tallies = _tallies(redraw(counts, rng, counts.sum(0)), positive)
-        yield _gaps(_shares(tallies | {"selection": redraw(given, rng, given.sum(0))}))
+    return {k: v if k in _EVERY_CLASS else v[..., 1] for k, v in shares.items()}
 
 
 def _gaps(rates: Arrays) -> Arrays:
@@ -207,32 +286,23 @@ def _spans(rates: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.fmax.reduce(rates) - np.fmin.reduce(rates))
 
 
-def _extremes(
-    key: str, rates: Arrays, names: list[str], classes: list[str], positive: int | None
-) -> dict[str, Any]:
-    """Name the class and the two groups that a gap is about."""
-    if key == "equalized_odds":
-        return {}
-    values, label = rates["selection" if key == "demographic_parity" else key], positive or 0
-    if values.ndim > 1:
-        label = label if len(classes) == 2 else int(_spans(values).argmax())
-        values = values[:, label]
-    ends = {"lowest": np.nanargmin(values), "highest": np.nanargmax(values)}
-    found = {end: {"name": names[g], "value": float(values[g])} for end, g in ends.items()}
-    return {"class": classes[label], **found}
+def _ends(values: np.ndarray, names: list[str]) -> tuple[Extreme, Extreme]:
+    """The lowest and the highest of the groups that have a value."""
+    low, high = np.nanargmin(values), np.nanargmax(values)
+    return Extreme(names[low], float(values[low])), Extreme(names[high], float(values[high]))
 
 
-def _ratio(rates: np.ndarray, draws: np.ndarray) -> dict[str, Any]:
-    """The lowest rate over the highest, with :func:`estimate`'s margin on the logarithms."""
-    if not rates.max():
-        return undefined("that rate is 0 in every group")
-    value = float(rates.min() / rates.max())
-    if not value:
-        interval = [0.0, float(np.quantile(draws.min(1) / draws.max(1), 0.95))]
-    else:
-        factor = float(np.exp(np.quantile(np.ptp(np.log(draws / rates), axis=1), 0.95)))
-        interval = [value / factor, min(value * factor, 1.0)]
-    return {"value": value, "interval": interval, "reason": None}
+def _around(value: float, errors: np.ndarray, most: float = 1.0) -> list[float]:
+    """Give ``value`` a margin that covers 95% of the resamples' errors.
+
+    Percentiles of a resampled gap would sit too high, and never include 0. By the triangle
+    inequality a gap is off by at most the gap of the rates' errors, so that is what we resample.
+    """
+    return np.clip([value - _upper(errors), value + _upper(errors)], 0, most).tolist()
+
+
+def _upper(draws: np.ndarray) -> float:
+    return float(np.quantile(draws, 0.95))
 
 
 def _stacked(draws: list[Arrays]) -> Arrays:

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from fare_lib.scoring.families import Contest
+from fare_lib.scoring.contest import Contest
 from fare_lib.scoring.whitening import Features, chunks, whitening
 
 Predictor = Callable[[ArrayLike], np.ndarray]
@@ -114,29 +114,23 @@ def r_squared(z: ArrayLike, predicted: ArrayLike) -> float:
     return float(1 - np.square(z - _matrix(predicted)).mean() / z.var(0).mean())
 
 
-def evaluate(
-    *,
-    train_h: ArrayLike,
-    train_z: ArrayLike,
-    train_y: ArrayLike,
-    test_h: ArrayLike,
-    test_z: ArrayLike,
-    test_y: ArrayLike,
-    seed: int = 0,
-) -> dict[str, float]:
-    """Fit every probe on the training rows, and score it on the test rows.
-
-    The names match a run's ``embeddings.npz``, so ``evaluate(**np.load(path))`` probes it again.
+def probe_all(
+    train: Sequence[ArrayLike], test: Sequence[ArrayLike], seed: int = 0
+) -> dict[str, Any]:
+    """Fit every probe on the training rows, and score it on the test rows. Each is ``(h, z, y)``.
 
     Returns:
-        ``accuracy`` of the label probe, from 0 to 1; ``mse`` of the papers' probe, in z's units
-        squared, with z's ``variance`` as its yardstick; ``r2_linear`` and ``r2_nonlinear``.
+        The two entries of a run's record that the probes give. ``probe`` names the family that
+        won. ``metrics`` holds the ``accuracy`` of the label probe, from 0 to 1; the ``mse`` of the
+        papers' probe, in z's units squared, with z's ``variance`` as its yardstick;
+        ``r2_linear`` and ``r2_nonlinear``.
+
+    To probe a run's ``embeddings.npz`` again, give it the run's seed::
+
+        arrays = np.load(path)
+        train, test = ([arrays[f"{side}_{x}"] for x in "hzy"] for side in ("train", "test"))
+        probe_all(train, test, seed)["metrics"]
     """
-    return probe_all((train_h, train_z, train_y), (test_h, test_z, test_y), seed)["metrics"]
-
-
-def probe_all(train: Sequence[ArrayLike], test: Sequence[ArrayLike], seed: int) -> dict[str, Any]:
-    """Return a record's ``metrics``, and the ``probe`` family that won, from h, z and y."""
     (train_h, train_z, train_y), (test_h, test_z, test_y) = train, test
     correct = fit_label_probe(train_h, train_y)(test_h) == np.asarray(test_y)
     error = fit_paper_probe(train_h, train_z)(test_h) - _matrix(test_z)

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 from scipy.special import expit
 from sklearn.linear_model import RidgeCV
 
-from fare_lib.scoring.families import TUNING_ROWS, side_by_side
+from fare_lib.scoring.contest import TUNING_ROWS, side_by_side
 from fare_lib.scoring.probe_network import BATCH, fit_layers
 
 FOLDS, QUANTILES = 3, 101

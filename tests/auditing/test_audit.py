@@ -8,7 +8,8 @@ import torch
 
 from fare_lib import audit
 from fare_lib.cli import main
-from fare_lib.scoring.families import FAMILIES, Contest
+from fare_lib.scoring.contest import Contest
+from fare_lib.scoring.families import FAMILIES
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import Column
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 from fare_lib import audit, certify
-from fare_lib.scoring.bounds import parity_bound, r2_bound
+from fare_lib.scoring.certificates import parity_bound, r2_bound
 from tests.auditing.luck import by_luck
 
 RNG = np.random.default_rng(0)

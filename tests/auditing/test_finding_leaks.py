@@ -5,7 +5,7 @@ import pytest
 
 from fare_lib import audit
 from fare_lib.data import LEAKS, NULLS, planted
-from fare_lib.scoring import families, fit_nonlinear_probe, r_squared
+from fare_lib.scoring import contest, fit_nonlinear_probe, r_squared
 from fare_lib.scoring.significance import LEVEL
 from tests.auditing.luck import by_luck, noise_r2
 
@@ -66,7 +66,7 @@ def test_trees_find_stripes_whose_axis_was_mixed_with_the_others(monkeypatch):
         return r_squared(z[2000:], probe(h[2000:]))
 
     assert score() > 0.7
-    monkeypatch.setattr(families.Contest, "unmixing", np.zeros((6, 1), np.float32))
+    monkeypatch.setattr(contest.Contest, "unmixing", np.zeros((6, 1), np.float32))
     assert score() < 0.2
 
 
@@ -89,8 +89,7 @@ def test_a_rare_group_far_away_is_named(brief, seed):
 
 
 def test_false_alarms_keep_their_rate_over_all_groups_attributes_and_pairs(brief, monkeypatch):
-    monkeypatch.setattr(families, "FAMILIES", ())  # whatever the probe, its predictions are fixed
-    monkeypatch.setattr("fare_lib.scoring.leakage.FAMILIES", ())
+    monkeypatch.setattr(contest, "FAMILIES", {})  # whatever the probe, its predictions are fixed
     monkeypatch.setattr("fare_lib.scoring.intervals.RESAMPLES", 2)
     monkeypatch.setattr("fare_lib.scoring.significance.SHUFFLES", 99)
     least, raw = [], []

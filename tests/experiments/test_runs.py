@@ -20,7 +20,7 @@ from fare_lib.experiments import (
 )
 from fare_lib.experiments import settings as settings_module
 from fare_lib.models import load_encoder
-from fare_lib.scoring.probes import evaluate
+from fare_lib.scoring.probes import probe_all
 from fare_lib.training import embed
 
 RESULTS = Path(__file__).parents[2] / "notebooks" / "results"
@@ -46,7 +46,8 @@ def test_a_run_leaves_all_that_is_needed_to_check_it(tmp_path):
     record, arrays = load_record(tmp_path), np.load(tmp_path / "embeddings.npz")
     assert record["label"] == to_frame([record]).label[0] == "kde-fare + leak penalty"
     assert Settings.from_dict(record["settings"]) == settings
-    assert evaluate(**arrays) == record["metrics"]
+    sides = ([arrays[f"{side}_{x}"] for x in "hzy"] for side in ("train", "test"))
+    assert probe_all(*sides)["metrics"] == record["metrics"]
     again = embed(load_encoder(tmp_path), load_splits(settings)[1])
     torch.testing.assert_close(again.numpy(), arrays["test_h"])
     assert str(tmp_path) not in json.dumps(record)

@@ -4,10 +4,10 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from fare_lib.scoring.large_probe import fit_large_probe
 from fare_lib.scoring.probes import (
-    evaluate,
     fit_linear_probe,
     fit_nonlinear_probe,
     fit_paper_probe,
+    probe_all,
     r_squared,
 )
 
@@ -17,9 +17,8 @@ Y = (NOISE[:, 1] > 0).astype(int)
 
 
 def probe(h):
-    arrays = {"h": h.astype(np.float32), "z": Z, "y": Y}
-    train = {f"train_{name}": array[:3000] for name, array in arrays.items()}
-    return evaluate(**train, **{f"test_{name}": array[3000:] for name, array in arrays.items()})
+    arrays = h.astype(np.float32), Z, Y
+    return probe_all([a[:3000] for a in arrays], [a[3000:] for a in arrays])["metrics"]
 
 
 def hidden(signal, size):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fare_lib.scoring.families import _blend
+from fare_lib.scoring.contest import _blend
 
 
 @pytest.mark.parametrize("rows", [2, 20, 2000])

@@ -1,0 +1,164 @@
+"""What an audit measures, as objects. Their fields are the keys of its JSON.
+
+A field whose default is None applies to some results only, and the JSON leaves it out of others.
+"""
+
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+
+def as_dict(found: Any) -> Any:
+    """Return findings, or a dict or list of them, as the plain values that JSON holds.
+
+    >>> as_dict(Gap(None, None, "only one group has rows"))
+    {'value': None, 'interval': None, 'reason': 'only one group has rows'}
+    """
+    if is_dataclass(found):
+        return {
+            field.name.removesuffix("_"): as_dict(getattr(found, field.name))
+            for field in fields(found)
+            if getattr(found, field.name) is not None or field.default is not None
+        }
+    if isinstance(found, dict):
+        return {key: as_dict(value) for key, value in found.items()}
+    return [as_dict(value) for value in found] if isinstance(found, list) else found
+
+
+@dataclass(kw_only=True)
+class Significance:
+    """The outcome of a permutation test, alone and then allowing for all the audit's others."""
+
+    p_value: float = 1.0
+    adjusted_p: float = 1.0
+
+
+@dataclass
+class CurvePoint:
+    """A probe's R² after learning from this many rows."""
+
+    rows: int
+    r2: float
+
+
+@dataclass
+class ProbeScore(Significance):
+    """A probe's R² on held-out rows. 95% of the shuffles score at most ``shuffled``.
+
+    The contest's winner also has its ``family``, every family's R² on the ``tuning`` rows, and
+    its learning ``curve``. The last three fields are for an attribute with categories.
+    """
+
+    r2: float
+    interval: list[float]
+    shuffled: float
+    family: str | None = None
+    tuning: dict[str, float] | None = None
+    curve: list[CurvePoint] | None = None
+    rising: bool | None = None
+    by_category: dict[str, float | None] | None = None
+    auc: float | None = None
+    auc_by_category: dict[str, float] | None = None
+
+
+@dataclass
+class Dependence(Significance):
+    """The normalised HSIC of this many rows. 95% of the shuffles give at most ``shuffled``."""
+
+    hsic: float
+    shuffled: float
+    rows: int
+
+
+@dataclass
+class GroupLeak(Significance):
+    """How well the better probe tells one category from all the others."""
+
+    rows: int
+    r2: float
+    auc: float
+    exposed: bool = False
+
+
+@dataclass
+class AttributeLeak:
+    """All that is found of one attribute, whose ``type`` is continuous or categorical."""
+
+    type: str
+    categories: list[str] | None
+    linear: ProbeScore
+    nonlinear: ProbeScore
+    dependence: Dependence
+    groups: dict[str, GroupLeak] | None = None
+    verdict: str = "not found"
+
+
+@dataclass
+class PairLeak:
+    """The scores for the interaction of two attributes."""
+
+    attributes: list[str]
+    linear: ProbeScore
+    nonlinear: ProbeScore
+    verdict: str = "not found"
+
+
+@dataclass
+class Estimate:
+    """A value with its 95% interval, or the ``reason`` why there is none."""
+
+    value: float | None
+    interval: list[float] | None
+    reason: str | None
+
+
+@dataclass
+class WorstGroup(Estimate):
+    """The lowest accuracy, and whose it is."""
+
+    name: str
+
+
+@dataclass
+class Extreme:
+    """The group at one end of a gap."""
+
+    name: str
+    value: float
+
+
+@dataclass
+class Gap(Estimate):
+    """The largest difference between two groups. Noise stays below ``chance`` 95% of the time."""
+
+    class_: str | None = None
+    lowest: Extreme | None = None
+    highest: Extreme | None = None
+    chance: float | None = None
+    beyond_chance: bool | None = None
+
+
+@dataclass
+class GroupOutcomes:
+    """One group's rates under a classifier, or its means under a regression."""
+
+    name: str
+    rows: int
+    smallest_cell: int
+    accuracy: Estimate | None = None
+    selection_rate: Estimate | None = None
+    true_positive_rate: Estimate | None = None
+    false_positive_rate: Estimate | None = None
+    recall: dict[str, Estimate] | None = None
+    mean_prediction: Estimate | None = None
+    mean_error: Estimate | None = None
+    absolute_error: Estimate | None = None
+
+
+@dataclass
+class Comparison:
+    """Every group's outcomes, and the gaps between them. A regression has no more than that."""
+
+    groups: list[GroupOutcomes]
+    gaps: dict[str, Gap]
+    worst_group: WorstGroup | None = None
+    ratios: dict[str, Estimate] | None = None
