@@ -29,4 +29,6 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     >>> send(torch.arange(3), torch.device("cpu"))
     tensor([0, 1, 2])
     """
-    return (pinned(tensor) if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    if device.type == "cuda":
+        return pinned(tensor).to(device, non_blocking=True)
+    return tensor.to(device)  # only CUDA keeps a temporary's memory until the copy is made

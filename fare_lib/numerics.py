@@ -27,6 +27,20 @@ def full_precision(device: torch.device) -> AbstractContextManager[object]:
     return nullcontext()
 
 
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Make float32 mean float32. By default, CUDA's convolutions keep only 10 of its 23 bits."""
+    backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
+
+
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Say whether the device has bfloat16 instructions. Emulated, it is slower than float32."""
     if device.type == "cuda":

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from fare_lib.numerics import full_precision
+from fare_lib.numerics import full_precision, without_tf32
 
 #: The width of each backbone's output.
 PRETRAINED = {"dinov2-small": 384, "resnet18": 512}
@@ -35,7 +35,7 @@ def extract(backbone: str, images: Tensor) -> Tensor:
     model = _model(backbone, images.shape[-1]).to(images.device)
     mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
     parts = ((images - mean) / std).float().split(32)  # small enough for the cache
-    with full_precision(images.device):
+    with full_precision(images.device), without_tf32():
         return torch.cat([model(part) for part in parts])
 
 

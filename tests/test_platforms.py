@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from fare_lib import make_loss
 from fare_lib.data import Crop
 from fare_lib.data.distort import Distortion
+from fare_lib.devices import send
 from fare_lib.experiments import load_splits, preset_settings
 from fare_lib.experiments.assembly import build_module
 from fare_lib.numerics import seeded
@@ -24,13 +25,18 @@ MPS = torch.device("mps")
 
 
 class StandInMPS(TorchFunctionMode):
-    """Meta tensors pose as Apple's: they give their device as MPS, and refuse to be float64."""
+    """Meta tensors pose as Apple's: they give their device as MPS, and refuse to be float64.
+
+    A copy that does not wait fails too.
+    """
 
     def __torch_function__(self, function, types, arguments=(), options=None):
         def real(value):
             is_mps = isinstance(value, torch.device) and value.type == "mps"
             return torch.device("meta") if is_mps else value
 
+        if (options or {}).get("non_blocking"):
+            raise RuntimeError("the copy could read freed memory")
         if function is torch.Tensor.cpu and arguments[0].is_meta:
             return torch.zeros_like(arguments[0], device="cpu")
         options = {name: real(value) for name, value in (options or {}).items()}
@@ -40,11 +46,14 @@ class StandInMPS(TorchFunctionMode):
         return MPS if isinstance(result, torch.device) and result.type == "meta" else result
 
 
-def test_the_stand_in_for_mps_refuses_float64():
+def test_nothing_is_copied_to_mps_without_waiting(form):
+    name, options = form
+    x, y = (torch.empty(32, 8, device="meta") for _ in range(2))
     with StandInMPS():
-        assert torch.ones(2).to(MPS).device == MPS
-        with pytest.raises(TypeError, match="float64 on the device"):
-            torch.ones(2).double().to(MPS)
+        assert send(torch.ones(2), MPS).device == MPS
+        criterion = make_loss(name, 3, **options).fit(batch(32)[2]).to("meta")
+        criterion.eager_checks = False
+        assert criterion(x, y, batch(32)[2].float()).device == MPS
 
 
 def test_float64_attributes_never_reach_mps(form):

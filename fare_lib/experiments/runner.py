@@ -1,6 +1,5 @@
 """One run, from settings to a record."""
 
-import os
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
@@ -25,6 +24,7 @@ from fare_lib.records import Record, environment, write_record
 from fare_lib.stopping import stoppable
 from fare_lib.training import train
 from fare_lib.training.callbacks import check_checkpoint
+from fare_lib.training.fit import is_first_process
 
 FILES = ("result.json", "encoder.safetensors", "embeddings.npz")
 LESS_MEMORY = "lower batch_size, or the images' size"
@@ -96,7 +96,7 @@ def run(
     with ExitStack() as stack:
         stack.enter_context(stoppable(lambda: bool(checkpoint and checkpoint.exists())))
         stack.enter_context(out_of_memory(LESS_MEMORY))
-        if folder and not int(os.environ.get("RANK", os.environ.get("LOCAL_RANK", 0))):
+        if folder and is_first_process():
             stack.enter_context(claimed(folder, "run", FILES, overwrite=overwrite))
             if checkpoint:
                 check_checkpoint(checkpoint, overwrite=overwrite)
@@ -167,6 +167,8 @@ def _train_and_score(
         },
         **scores,
         **environment(device, trainer.world_size),
+        "precision": trainer.precision,
+        "compiled": module.was_compiled,
         "time": {
             "date": date.today().isoformat(),
             "seconds": round(time.perf_counter() - started[0], 1),

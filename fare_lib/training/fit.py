@@ -2,22 +2,24 @@
 
 import logging
 import os
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor, nn
 
 from fare_lib.checks import check_count
-from fare_lib.devices import ACCELERATORS as ACCELERATORS
 from fare_lib.devices import training_device
-from fare_lib.numerics import has_fast_bfloat16
+from fare_lib.numerics import has_fast_bfloat16, without_tf32
 from fare_lib.stopping import Stopped
+from fare_lib.training import compiling
 from fare_lib.training.batch_norm import shared_statistics
 from fare_lib.training.callbacks import (
     EveryEpoch,
@@ -47,16 +49,20 @@ def train(
         checkpoint: A file that is replaced after every epoch, and on SIGTERM. If it exists,
             training resumes.
         checkpoint_seconds: On one device, leave at least this long between checkpoints.
-        accelerator: ``auto`` takes a GPU where there is one. CUDA trains in mixed precision.
+        accelerator: ``auto`` takes a GPU where there is one. CUDA trains in mixed precision,
+            and compiles the backbone of a long run on images if that is faster.
         devices: Processes on this machine: by default one, or as many as ``torchrun`` started.
         progress: The label of the progress bar, or ``None`` for no bar.
         callbacks: Further Lightning callbacks.
     """
     device = training_device(accelerator)
+    # Left to itself, Lightning would look for SLURM and MPI, and fail inside a job of theirs.
+    by_torchrun = TorchElasticEnvironment.detect()
+    cluster = TorchElasticEnvironment() if by_torchrun else LightningEnvironment()
     if devices is None:
-        devices = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        devices = int(os.environ["LOCAL_WORLD_SIZE"]) if by_torchrun else 1
     check_count("devices", devices)
-    nodes = max(1, int(os.environ.get("WORLD_SIZE", 1)) // devices)
+    nodes = max(1, cluster.world_size() // devices)
     several = devices * nodes > 1
 
     callbacks = [*callbacks, stop := StopOnSigterm()]
@@ -65,8 +71,11 @@ def train(
     if checkpoint:
         check_checkpoint(checkpoint, overwrite=False)
         callbacks.append(EveryEpoch(checkpoint, 0.0 if several else checkpoint_seconds, stop))
-    statistics = shared_statistics(module) if several else nullcontext()
-    with _quiet_lightning(), _criterion_ready(module), statistics:
+    with _contained_lightning(), _criterion_ready(module), ExitStack() as stack:
+        if several:
+            stack.enter_context(shared_statistics(module))
+        elif device.type == "cuda":
+            stack.enter_context(_faster_backbone(module))
         trainer = Trainer(
             accelerator=accelerator,
             devices=devices,
@@ -76,7 +85,9 @@ def train(
             precision=training_precision(device, module.schedule),  # type: ignore[arg-type]
             max_epochs=module.schedule.epochs,
             callbacks=callbacks,
-            plugins=[SafeCheckpointIO()],
+            plugins=[SafeCheckpointIO(), cluster],
+            # Under SLURM, Lightning resumes from any hpc_ckpt file that it finds in this folder.
+            default_root_dir=stack.enter_context(tempfile.TemporaryDirectory()),
             logger=False,
             enable_checkpointing=checkpoint is not None,
             enable_progress_bar=bool(progress),
@@ -96,13 +107,20 @@ def train(
     return trainer
 
 
+def is_first_process() -> bool:
+    """Say whether this process writes a run's files. Of a run's several, only one does."""
+    rank = "RANK" if TorchElasticEnvironment.detect() else "LOCAL_RANK"
+    return int(os.environ.get(rank, 0)) == 0
+
+
 @torch.no_grad()
 def embed(encoder: nn.Module, data: ViewSource, batch_size: int = 512) -> Tensor:
     """Return the frozen encoder's output for every unaugmented row: ``(n, width)``, on the CPU."""
     device, was_training = next(encoder.parameters()).device, encoder.training
     encoder.eval()
     data, starts = data.to(device), range(0, len(data.z), batch_size)
-    parts = [encoder(data.inputs(slice(start, start + batch_size))) for start in starts]
+    with without_tf32():
+        parts = [encoder(data.inputs(slice(start, start + batch_size))) for start in starts]
     encoder.train(was_training)
     return torch.cat(parts).cpu()
 
@@ -112,6 +130,24 @@ def training_precision(device: torch.device, schedule: Schedule) -> str:
     if device.type == "cuda":
         return "bf16-mixed" if has_fast_bfloat16(device) else "16-mixed"
     return "bf16-mixed" if schedule.mixed_precision and has_fast_bfloat16(device) else "32-true"
+
+
+@contextmanager
+def _faster_backbone(module: StepModule) -> Iterator[None]:
+    """Let a long run on images try the compiled backbone. The encoder is left as it was."""
+    encoder, schedule = module.encoder, module.schedule
+    steps = schedule.epochs * len(module.data.z) / schedule.batch_size
+    on_images = any(weight.ndim == 4 for weight in encoder.parameters())
+    if not (module.may_compile and on_images and steps >= compiling.FEWEST_STEPS):
+        yield
+        return
+    faster = compiling.FasterBackbone(encoder.backbone, schedule.batch_size)
+    vars(encoder)["forward"] = faster
+    try:
+        yield
+    finally:
+        del vars(encoder)["forward"]
+        module.was_compiled = faster.is_compiled
 
 
 @contextmanager
@@ -130,8 +166,9 @@ def _criterion_ready(module: StepModule) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Drop Lightning's banners, and two warnings that do not apply to us; keep the others."""
+def _contained_lightning() -> Iterator[None]:
+    """Drop Lightning's banners and idle warnings, and undo what it sets for the whole process."""
+    benchmark, variables = torch.backends.cudnn.benchmark, dict(os.environ)
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
@@ -140,7 +177,12 @@ def _quiet_lightning() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*LeafSpec.*")
             warnings.filterwarnings("ignore", message=".*dataloader is not resumable")
+            warnings.filterwarnings("ignore", message="The `srun` command is available")
             yield
     finally:
+        torch.backends.cudnn.benchmark = benchmark
+        for name in ("CUDA_DEVICE_ORDER", "WORLD_SIZE"):
+            os.environ.pop(name, None)
+            os.environ.update({name: variables[name]} if name in variables else {})
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)

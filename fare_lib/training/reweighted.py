@@ -41,6 +41,7 @@ class ReweightedModule(ContrastiveModule):
     """
 
     weight_sums: Tensor
+    may_compile = False  # compiled code has no forward-mode derivatives
 
     def __init__(
         self,

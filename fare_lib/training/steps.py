@@ -41,7 +41,10 @@ class StepModule(LightningModule):
         history: An entry for each finished epoch.
         watch: If set, it is called with each finished epoch's number, on the first device.
             What it returns joins that epoch's entry.
+        was_compiled: Whether the latest training ran a compiled backbone.
     """
+
+    may_compile, was_compiled = True, False
 
     def __init__(
         self, encoder: Encoder, data: ViewSource, schedule: Schedule, *, seed: int = 0

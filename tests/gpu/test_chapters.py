@@ -4,8 +4,11 @@ import re
 
 import pytest
 
-from tests.chapter_cells import cells_for, execute
-from tools import book
+pytest.importorskip("nbformat", reason="the chapters need Jupyter")
+pytest.importorskip("IPython", reason="the chapters need Jupyter")
+
+from tests.chapter_cells import cells_for, execute  # noqa: E402
+from tools import book  # noqa: E402
 
 LIVE = re.compile(r"(?<![.\w])(run|fit|train)\(|\.criterion\b|\.encoder\b")
 TRAINING = [
