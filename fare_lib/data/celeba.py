@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -26,6 +27,12 @@ from fare_lib.views.stream import Stream
 FACE = 148 / 178
 #: Images stay on a GPU if they take less than this share of its free memory.
 RESIDENT_SHARE = 1 / 3
+#: The size of an aligned image, and the JPEG quality at which the book's subset was halved.
+ALIGNED_SIZE, HALVED_QUALITY = (178, 218), 85
+#: What the book's records call the subset's images, whichever copy of CelebA they are cut from.
+BOOK_SIGNATURE = "072d4ce81e072a0c"
+#: Images that are on a GPU now. Whoever still holds them saves the next run their upload.
+_RESIDENT: WeakValueDictionary[tuple[str, str, int], Tensor] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Faces(Rows):
         distortion: The rest of a view.
         resident: The chosen images, when ``to`` found room for them on a GPU.
         stream: What brings them there from the cache, when it did not.
+        source: What a record's fingerprint calls the images, if not by the cache's name.
     """
 
     cache: Path
@@ -51,6 +59,7 @@ class Faces(Rows):
     distortion: Distortion = field(default_factory=Distortion)
     resident: Tensor | None = None
     stream: Stream | None = None
+    source: str | None = None
     per_row = ("rows", "z", "y")
 
     def subset(self, index: Tensor | slice) -> Self:
@@ -62,6 +71,9 @@ class Faces(Rows):
         moved = replace(self, z=self.z.to(device), y=self.y.to(device), resident=None, stream=None)
         if device.type == "cpu":
             return moved
+        key = short_hash(self.rows, name=str(self.cache)), device.type, moved.z.device.index
+        if (resident := _RESIDENT.get(key)) is not None:
+            return replace(moved, resident=resident)
         shape = torch.Size([len(self), *self._read(slice(0)).shape[1:]])
         free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
         if shape.numel() >= RESIDENT_SHARE * free:
@@ -69,6 +81,7 @@ class Faces(Rows):
         resident = torch.empty(shape, dtype=torch.uint8, device=device)
         for start in range(0, len(self), BLOCK):  # the host never holds them all
             resident[start : start + BLOCK] = self._read(slice(start, start + BLOCK)).to(device)
+        _RESIDENT[key] = resident
         return replace(moved, resident=resident)
 
     def _read(self, index: Tensor | slice) -> Tensor:
@@ -95,7 +108,7 @@ class Faces(Rows):
 
     def fingerprint(self) -> str:
         """Return a short hash of the images' names and sizes, and of the labels."""
-        return short_hash(self.rows, self.z, self.y, name=self.cache.name)
+        return short_hash(self.rows, self.z, self.y, name=self.source or self.cache.name)
 
 
 def load_celeba(
@@ -109,7 +122,8 @@ def load_celeba(
     """Load one or more of ``train``, ``valid`` and ``test``, whole or a subset.
 
     The tables say which images there are, and images join them by name. The first call decodes
-    them all into a cache, of 10 GB for the whole set at 128 pixels.
+    them all into a cache, of 10 GB for the whole set at 128 pixels. With the environment variable
+    ``FARE_CELEBA=book``, only the faces behind the book's records are loaded, halved as ours were.
 
     Args:
         size: Images are resized to a square of this side.
@@ -125,8 +139,10 @@ def load_celeba(
         for name in (target, *protected):
             check_choice("attribute", name.lower(), spelling)
         names, decode = table.index.tolist(), partial(_decode, files, size, face_only)
+        form = f"{size}-face" if face_only else f"{size}"
+        signature = files.signature(names) + ("-halved" if files.book_subset else "")
         cache = cached_array(
-            f"celeba-{files.signature(names)}-{size}{'-face' if face_only else ''}",
+            f"celeba-{signature}-{form}",
             (len(names), size, size, 3),
             np.uint8,
             lambda rows: np.stack(list(decoders.map(decode, names[rows]))),
@@ -138,7 +154,16 @@ def load_celeba(
     labels = torch.tensor(
         table[[spelling[n.lower()] for n in (target, *protected)]].to_numpy()[rows]
     )
-    return Faces(cache, torch.tensor(rows), 2.0 * labels[:, 1:] - 1, labels[:, 0].long())
+    z, y = 2.0 * labels[:, 1:] - 1, labels[:, 0].long()
+    source = f"celeba-{BOOK_SIGNATURE}-{form}.npy" if files.book_subset else None
+    return Faces(cache, torch.tensor(rows), z, y, source=source)
+
+
+def halved(image: Image.Image) -> Image.Image:
+    """Return an aligned image as the book's subset holds it: 89 x 109 pixels, saved as a JPEG."""
+    half = image.resize((image.width // 2, image.height // 2), Image.Resampling.LANCZOS)
+    half.save(file := io.BytesIO(), "JPEG", quality=HALVED_QUALITY)
+    return Image.open(file)
 
 
 def _decode(files: CelebAFiles, size: int, face_only: bool, name: str) -> np.ndarray:
@@ -147,6 +172,10 @@ def _decode(files: CelebAFiles, size: int, face_only: bool, name: str) -> np.nda
         image = Image.open(io.BytesIO(files.read(file))).convert("RGB")
     except OSError:
         raise ValueError(f"{file} is damaged or cut short. {ADVICE}") from None
+    if files.book_subset and image.size == ALIGNED_SIZE:
+        image = halved(image)
+    elif files.book_subset and (2 * image.width, 2 * image.height) != ALIGNED_SIZE:
+        raise ValueError(f"FARE_CELEBA=book needs the aligned images, and {file} is not one")
     x, y, half = image.width / 2, image.height / 2, FACE * min(image.size) / 2
     box = (x - half, y - half, x + half, y + half) if face_only else None
     return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box))

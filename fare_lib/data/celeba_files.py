@@ -1,6 +1,7 @@
 """Find CelebA in the official or Kaggle's layout, zipped or not, and read its tables."""
 
 import hashlib
+import lzma
 import os
 import zipfile
 import zlib
@@ -9,7 +10,8 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from fare_lib.data.places import data_folders
+from fare_lib.checks import check_choice
+from fare_lib.data.places import SAMPLE, data_folders, not_found
 from fare_lib.tables import layout
 
 ADVICE = (
@@ -20,6 +22,8 @@ ADVICE = (
     "Put it in a folder DIR/celeba, zipped or not, and set FARE_DATA to DIR."
 )
 PARTITIONS = ("train", "valid", "test")
+#: The names of the 29,175 images behind the book's records.
+BOOK_NAMES = SAMPLE / "celeba-subset.txt.xz"
 #: The official download also holds unaligned images under the same names.
 OTHER_IMAGES = {"img_celeba", "img_align_celeba_png", "__MACOSX"}
 
@@ -36,10 +40,17 @@ class StoredFile:
 
 
 class CelebAFiles:
-    """An index of the files under ``root``, by default the ``celeba`` folder of ``FARE_DATA``."""
+    """An index of the files under ``root``, by default the ``celeba`` folder of ``FARE_DATA``.
+
+    Attributes:
+        book_subset: Whether ``FARE_CELEBA`` asks for the faces behind the book's records alone.
+    """
 
     def __init__(self, root: str | Path | None = None) -> None:
         self.root = Path(root) if root else find_celeba()
+        choice = os.environ.get("FARE_CELEBA") or "all"
+        check_choice("FARE_CELEBA", choice, ("all", "book"))
+        self.book_subset = choice == "book"
         self._files: dict[str, StoredFile] = {}
         self._archives: dict[Path, zipfile.ZipFile] = {}
         self._damaged: list[Path] = []
@@ -119,7 +130,16 @@ class CelebAFiles:
                 f"{file} and the attribute table list different images: {len(unmatched):,} are "
                 f"in only one, first {unmatched[0]}. One may be cut short. {ADVICE}"
             )
-        return attributes.clip(lower=0).join(partition).sort_index()
+        table = attributes.clip(lower=0).join(partition).sort_index()
+        if not self.book_subset:
+            return table
+        names = pd.Index(lzma.decompress(BOOK_NAMES.read_bytes()).decode().split())
+        if len(absent := names.difference(table.index)):
+            raise ValueError(
+                f"FARE_CELEBA=book needs {len(names):,} images, and {file} lacks {len(absent):,} "
+                f"of them, first {absent[0]}. {ADVICE}"
+            )
+        return table.loc[names]
 
     def _rows(self, stem: str) -> tuple[StoredFile, list[list[str]]]:
         file = self.locate(f"{stem}.txt", f"{stem}.csv")
@@ -164,5 +184,4 @@ def find_celeba() -> Path:
                 names += archive.namelist()
         if folder.name.lower() in known_as or any("list_attr_celeba." in name for name in names):
             return folder
-    problem = "has no celeba folder" if folders else "is not set"
-    raise FileNotFoundError(f"FARE_DATA {problem}. {ADVICE}")
+    raise not_found("CelebA", "celeba", ADVICE)

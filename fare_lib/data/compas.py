@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from fare_lib.checks import check_choice
-from fare_lib.data.places import data_folders
+from fare_lib.data.places import data_folders, not_found
 from fare_lib.numerics import seeded
 from fare_lib.tables.cells import parse_number, spelling_key
 from fare_lib.tables.columns import find_column
@@ -45,8 +45,9 @@ def load_compas(split: str, *, root: str | Path | None = None) -> pd.DataFrame:
     check_choice("split", split, ("train", "test"))
     folders = [Path(root).expanduser()] if root else data_folders("compas")
     if not (path := next((f / FILE for f in folders if (f / FILE).is_file()), None)):
-        where = f"is not in {folders[0]}" if folders else "does not come with the library"
-        raise FileNotFoundError(f"COMPAS {where}. {ADVICE}")
+        if root:
+            raise FileNotFoundError(f"COMPAS is not in {folders[0]}. {ADVICE}")
+        raise not_found("COMPAS", "compas", ADVICE)
     table = _read(path, path.stat().st_mtime_ns)
     order, cut = torch.randperm(len(table), generator=seeded(0)).numpy(), len(table) * 4 // 5
     return table.iloc[order[:cut] if split == "train" else order[cut:]].reset_index(drop=True)

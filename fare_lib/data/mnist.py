@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 from torch import Tensor
 
 from fare_lib.checks import check_choice
-from fare_lib.data.places import SAMPLE, data_folders
+from fare_lib.data.places import SAMPLE, data_folders, not_found
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
@@ -96,7 +96,8 @@ def download(name: str, checksum: str, mirrors: Sequence[str], folder: str) -> P
         except ValueError:
             failures.append(f"  {mirror}: the file that it sent has the wrong checksum")
     advice = f"Get it by hand, put it in a folder DIR/{folder}, and set FARE_DATA to DIR."
-    raise FileNotFoundError("\n".join([f"could not download {name}:", *failures, advice]))
+    absence = not_found(name, folder, advice)
+    raise FileNotFoundError("\n".join([f"could not download {name}:", *failures, str(absence)]))
 
 
 def _read_full(name: str) -> tuple[Path, np.ndarray]:
@@ -114,10 +115,11 @@ def check_at_hand() -> None:
     """Say where to get full MNIST, if loading it would take a download."""
     store = user_cache_path("fare_lib") / "mnist"
     if not all(local_copies(name) or (store / f"{name}.gz").is_file() for name in CHECKSUMS):
-        raise FileNotFoundError(
-            f"with a network, a real start downloads it from {' or '.join(MIRRORS)}. "
+        advice = (
+            f"With a network, a real start downloads it from {' or '.join(MIRRORS)}. "
             "Without one, put its four files in a folder DIR/mnist, and set FARE_DATA to DIR."
         )
+        raise not_found("MNIST", "mnist", advice)
 
 
 def local_copies(name: str) -> list[Path]:

@@ -1,10 +1,14 @@
+import io
+import lzma
 import pickle
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from fare_lib.data.celeba import load_celeba
+from fare_lib.data import celeba_files, load_compas, mnist
+from fare_lib.data.celeba import halved, load_celeba
 from fare_lib.data.features import frozen_features
 from tests.drawn_faces import LAYOUTS, write_celeba
 
@@ -35,7 +39,7 @@ def test_images_are_decoded_once_and_a_damaged_cache_is_remade(tmp_path, cache, 
     assert "decoding CelebA" in capsys.readouterr().err
     load_celeba("test", size=16, root=root)
     assert capsys.readouterr().err == ""
-    (file,) = cache.iterdir()
+    (file,) = cache.glob("*.npy")
     file.write_bytes(file.read_bytes()[:500])
     assert torch.equal(load_celeba("train", size=16, root=root).inputs(slice(None)), images)
 
@@ -57,7 +61,7 @@ def test_a_missing_or_damaged_file_is_named_with_advice(tmp_path, cache, name, k
     file.unlink() if keep is None else file.write_bytes(file.read_bytes()[:keep])
     with pytest.raises((ValueError, FileNotFoundError), match=f"{message}.*set FARE_DATA"):
         load_celeba("train", size=16, root=root)
-    assert not list(cache.glob("*"))
+    assert not list(cache.glob("*.npy"))
 
 
 def test_a_download_page_saved_as_the_archive_is_named(tmp_path):
@@ -116,3 +120,63 @@ def test_a_broken_archive_beside_a_whole_copy_does_no_harm(tmp_path):
 def test_a_cache_that_the_disk_cannot_hold_is_refused(drawn_celeba):
     with pytest.raises(OSError, match="needs .* GB.*set FARE_CACHE"):
         load_celeba("train", size=10**7)
+
+
+def test_the_books_subset_is_cut_from_the_whole_set_and_halved(tmp_path, monkeypatch):
+    """The whole set with the option must give what a folder of the halved subset gives."""
+    names = [f"{3 * n + 1:06}.jpg" for n in range(0, 48, 5)]
+    (tmp_path / "names").write_bytes(lzma.compress("\n".join(names).encode()))
+    monkeypatch.setattr(celeba_files, "BOOK_NAMES", tmp_path / "names")
+    for copy in ("whole", "half"):
+        values = write_celeba(tmp_path / copy, "official-unzipped")
+        for path in (tmp_path / copy).glob("*/*.jpg"):
+            Image.open(path).resize((178, 218)).save(file := io.BytesIO(), "JPEG")
+            path.write_bytes(file.getvalue())
+            if copy == "half":
+                halved(Image.open(file)).save(path, "PNG")
+    every = load_celeba(*ALL, size=16, root=tmp_path / "whole")
+    monkeypatch.setenv("FARE_CELEBA", "book")
+    cut, ours = (load_celeba(*ALL, size=16, root=tmp_path / copy) for copy in ("whole", "half"))
+    assert cut.y.tolist() == values[::5, 0].tolist() and len(every) == 48
+    assert torch.equal(cut.inputs(slice(None)), ours.inputs(slice(None)))
+    assert not torch.equal(cut.inputs(slice(None)), every.inputs(slice(0, None, 5)))
+    assert cut.fingerprint() == ours.fingerprint() != every.subset(slice(0, None, 5)).fingerprint()
+
+    write_celeba(tmp_path / "other", "official-unzipped")
+    with pytest.raises(ValueError, match="needs the aligned images"):
+        load_celeba("train", size=16, root=tmp_path / "other")
+
+
+def test_the_shipped_names_are_the_subsets_and_a_smaller_set_is_refused(tmp_path, monkeypatch):
+    write_celeba(tmp_path / "celeba")
+    monkeypatch.setenv("FARE_CELEBA", "book")
+    with pytest.raises(ValueError, match="needs 29,175 images, and .* lacks"):
+        load_celeba("train", root=tmp_path / "celeba")
+    monkeypatch.setenv("FARE_CELEBA", "bok")
+    with pytest.raises(ValueError, match="Did you mean 'book'"):
+        load_celeba("train", root=tmp_path / "celeba")
+
+
+@pytest.mark.parametrize("named", [".", "data/other"], ids=["too high", "beside"])
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [
+        ("celeba", lambda: load_celeba("train")),
+        ("compas", lambda: load_compas("train")),
+        ("mnist", mnist.check_at_hand),
+        ("mnist", lambda: mnist.load_mnist("test", full=True)),
+    ],
+)
+def test_a_misplaced_data_folder_names_the_places_searched(
+    tmp_path, monkeypatch, name, load, named
+):
+    top = tmp_path / "top"
+    for folder in (name, "other"):
+        (top / "data" / folder).mkdir(parents=True)
+    monkeypatch.setenv("FARE_DATA", str(top / named))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    monkeypatch.setattr(mnist, "MIRRORS", ())
+    with pytest.raises(FileNotFoundError) as caught:
+        load()
+    assert f"neither {top / named / name} nor {top / named}." in str(caught.value)
+    assert str(caught.value).endswith(f"try setting FARE_DATA to {top / 'data'}.")
