@@ -3,7 +3,8 @@
 python -m benchmarks.device_step [METHOD]
 
 It needs CelebA, about 8 GiB and no GPU: the counts come from the tests' simulated device. The times
-are estimates from the assumptions below, and stand only until a GPU has been timed.
+are estimates from the assumptions below, and stand only until a GPU has been timed. They count
+no gain from compiling the backbone.
 """
 
 import argparse
@@ -19,7 +20,9 @@ from tests.gpu.simulated import simulated_cuda
 BYTES_A_SECOND, FLOP_A_SECOND, LAUNCH_SECONDS = 2.4e12, 320e12, 12e-6
 #: ResNet-18 takes 1.82e9 multiply-adds at 224 pixels. The backward pass takes twice as many.
 FLOP_A_VIEW = 3 * 2 * 1.82e9 * (128 / 224) ** 2
-TRAINING_FACES, SCORING_SECONDS = 162_770, 90
+TRAINING_FACES = 162_770
+#: A run's three pauses to be scored on the way, and its last scoring, which the next run overlaps.
+PAUSE_SECONDS, SCORING_SECONDS = 30, 90
 
 
 class Counted(Exception):
@@ -51,12 +54,13 @@ def main() -> None:
     schedule = settings.schedule
     flop = 2 * schedule.batch_size * FLOP_A_VIEW
     step = max(operations * LAUNCH_SECONDS, traffic / BYTES_A_SECOND + flop / FLOP_A_SECOND)
-    one_run = step * schedule.epochs * schedule.steps_per_epoch(TRAINING_FACES) + SCORING_SECONDS
+    one_run = step * schedule.epochs * schedule.steps_per_epoch(TRAINING_FACES) + PAUSE_SECONDS
     runs = len(scratch_rows("paper")) - 1  # the control is not trained
+    hours = (runs * one_run + SCORING_SECONDS) / 3600
     print(f"Counted: {operations} operations and {traffic / 1e9:.1f} GB of memory traffic a step.")
     print(
         f"Estimated: {1000 * step:.0f} ms a step, {one_run / 60:.0f} minutes a run, and "
-        f"{runs * one_run / 3600:.1f} hours for one seed of Table 2's {runs} trained rows."
+        f"{hours:.1f} hours for one seed of Table 2's {runs} trained rows."
     )
 
 

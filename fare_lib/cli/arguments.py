@@ -50,11 +50,16 @@ def add_preset_flags(command: argparse.ArgumentParser, what: str) -> None:
     presets = "smoke, quick, cpu, long or paper (default: %(default)s)"
     command.add_argument("--preset", default="quick", help=presets)
     command.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
+    add_set_flag(command, what)
+    add_training_flags(command)
+
+
+def add_set_flag(command: argparse.ArgumentParser, what: str) -> None:
+    """Add ``--set``, which gives a list of names and values."""
     repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
     command.add_argument(
         "--set", type=_assignment, help=f"change {what}; may be repeated", **repeated
     )
-    add_training_flags(command)
 
 
 def _assignment(text: str) -> tuple[str, Any]:

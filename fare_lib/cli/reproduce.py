@@ -4,7 +4,7 @@ import argparse
 import time
 from typing import Any
 
-from fare_lib.cli.arguments import add_training_flags
+from fare_lib.cli.arguments import add_set_flag, add_training_flags
 
 
 def add_command(commands: Any) -> None:
@@ -25,7 +25,7 @@ def add_command(commands: Any) -> None:
         "--jobs",
         type=int,
         metavar="N",
-        help="small runs that share a device (default: up to 4 on a GPU, 1 on the CPU)",
+        help="small runs that share a device (default: what a GPU has room for, 1 on the CPU)",
     )
     command.add_argument(
         "--dry-run", action="store_true", help="only list the runs, their data and their memory"
@@ -33,6 +33,11 @@ def add_command(commands: Any) -> None:
     command.add_argument(
         "--out", default="runs/rerun", metavar="DIR", help="for the records (default: %(default)s)"
     )
+    command.add_argument(
+        "--only", action="append", default=[], metavar="ROW", help="this row; may be repeated"
+    )
+    command.add_argument("--seeds", type=int, metavar="N", help="only the first N seeds")
+    add_set_flag(command, "a setting of every run, such as epochs=1 for a rehearsal")
     add_training_flags(command)
 
 
@@ -50,5 +55,8 @@ def _reproduce(options: argparse.Namespace) -> int:
         dry_run=options.dry_run,
         accelerator=options.accelerator,
         progress=not options.quiet,
+        only=options.only,
+        seeds=options.seeds,
+        changes=dict(options.set),
     )
     return int(bool(failed))

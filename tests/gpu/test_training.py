@@ -1,5 +1,9 @@
 """Every method trains on every data set, in both half precisions, and no step waits."""
 
+import gc
+import os
+import weakref
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -8,7 +12,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fare_lib import fit, load_fitted
+from fare_lib import Encoder, fit, load_fitted
 from fare_lib.cli import main
 from fare_lib.data import compas
 from fare_lib.experiments import load_splits, preset_settings, run
@@ -16,7 +20,8 @@ from fare_lib.experiments.settings import RUN_METHODS
 from fare_lib.experiments.tasks import TASKS
 from fare_lib.numerics import seeded
 from fare_lib.pretrained import extract
-from fare_lib.training import Schedule
+from fare_lib.studies.reproducing.worker import Follow
+from fare_lib.training import Schedule, embed
 from tests.fitting.people import SMOKE, people
 from tests.gpu.simulated import simulated_cuda
 
@@ -94,9 +99,10 @@ def test_faces_that_do_not_fit_are_streamed_without_a_wait(steps, small_card, me
 
 def test_streamed_and_resident_faces_give_the_same_views(cuda, monkeypatch):
     faces = load_splits(tiny("celeba", "fare"))[0].subset(slice(3, None, 2))
+    with monkeypatch.context() as crowded:
+        crowded.setattr("fare_lib.data.celeba.RESIDENT_SHARE", 0)
+        streamed = faces.to(cuda)
     resident = faces.to(cuda)
-    monkeypatch.setattr("fare_lib.data.celeba.RESIDENT_SHARE", 0)
-    streamed = faces.to(cuda)
     assert resident.resident.is_cuda and streamed.resident is None
     batches = torch.randperm(len(faces), generator=seeded(0)).split(8)
     indices = [rows.to(cuda) for rows in batches]
@@ -106,6 +112,43 @@ def test_streamed_and_resident_faces_give_the_same_views(cuda, monkeypatch):
         for data in (resident, streamed):
             found, wanted = data.views(index, seeded(1)).cpu(), faces.views(rows, seeded(1))
             torch.testing.assert_close(found, wanted, atol=1e-4, rtol=0)
+
+
+def test_faces_stay_on_the_card_between_a_workers_runs_and_no_longer(cuda, tmp_path):
+    follow, uploads = Follow(), []
+    follow.work = tmp_path
+    for method in ("fare", "infonce"):
+        run(tiny("celeba", method), progress=False, callbacks=[follow])
+        uploads.append(weakref.ref(follow.data_on_device.resident))
+    assert uploads[0]() is uploads[1]() is not None
+    others = load_splits(tiny("celeba", "fare"))[0].subset(slice(1, None)).to(cuda)
+    assert others.resident is not uploads[0]()
+    del follow
+    gc.collect()
+    assert uploads[0]() is None
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_run_leaves_the_process_as_it_found_it(cuda, fails):
+    def state():
+        backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+        precisions = [backend.fp32_precision for backend in backends]
+        cudnn = torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32
+        return cudnn, precisions, os.environ.get("CUDA_DEVICE_ORDER")
+
+    before, settings = state(), tiny("colormnist", "fare", learning_rate=1e30 if fails else 1e-3)
+    with pytest.raises(FloatingPointError) if fails else nullcontext():
+        assert run(settings, progress=False).record["precision"].endswith("16-mixed")
+    assert state() == before
+
+
+def test_float32_features_are_computed_without_tf32(cuda, monkeypatch):
+    seen, encoder = set(), Encoder("cnn").to(cuda)
+    encoder.register_forward_hook(lambda *_: seen.add(torch.backends.cudnn.conv.fp32_precision))
+    monkeypatch.setattr("fare_lib.pretrained._model", lambda backbone, size: encoder)
+    extract("resnet18", torch.zeros(2, 3, 32, 32, device=cuda))
+    embed(encoder, load_splits(tiny("colormnist", "fare"))[1])
+    assert seen == {"ieee"} and torch.backends.cudnn.conv.fp32_precision == "tf32"
 
 
 def test_the_celeba_paper_preset_trains_and_is_scored(steps):

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -17,18 +18,15 @@ from fare_lib.pretrained import PRETRAINED
 from fare_lib.studies import NAMED_RUNS
 from fare_lib.studies.paper import TABLES
 
-#: A run whose step needs fewer bytes than this may share a device.
-SMALL = 2**30
-
 
 @dataclass(frozen=True)
 class Data:
     """A data set's training rows and the images that it caches, or what is wrong with it."""
 
     name: str
-    rows: int | None
-    problem: Exception | None = None
+    rows: int = 0
     images: int = 0
+    problem: Exception | None = None
 
 
 @dataclass
@@ -38,6 +36,7 @@ class Job:
     Attributes:
         name: Its row in the study's table.
         memory: The estimated bytes of a step, which also stand for the step's work.
+        changes: The settings in which it departs from the study.
         steps_done: As far as its checkpoint, or its process, has come.
     """
 
@@ -47,52 +46,55 @@ class Job:
     out: Path
     data: Data
     memory: int
+    changes: dict[str, Any] = field(default_factory=dict)
     steps_done: int = 0
+
+    def __post_init__(self) -> None:
+        self.record = record_path(self.settings, self.out / self.study)
+        self.work = self.out / "work" / self.record.stem
+        self.rows = min(self.data.rows, self.settings.rows or self.data.rows)
+        schedule = self.settings.schedule
+        self.steps = schedule.epochs * schedule.steps_per_epoch(self.rows) if self.rows else 0
 
     def __str__(self) -> str:
         return f"{self.study}: {self.name}, seed {self.settings.seed}"
 
     @property
-    def record(self) -> Path:
-        """The file that holds its result."""
-        return record_path(self.settings, self.out / self.study)
-
-    @property
-    def work(self) -> Path:
-        """The folder of its checkpoint, and later of its encoder."""
-        return self.out / "work" / self.record.stem
-
-    @property
-    def rows(self) -> int:
-        """The rows that it trains on, or 0 without its data."""
-        return min(self.data.rows or 0, self.settings.rows or 2**63)
-
-    @property
-    def steps(self) -> int:
-        """All its training steps."""
-        schedule = self.settings.schedule
-        return self.rows and schedule.epochs * schedule.steps_per_epoch(self.rows)
+    def state(self) -> str:
+        """How far it is, in a word or two."""
+        if self.record.exists():
+            return "done"
+        if self.data.problem:
+            return "no data"
+        return f"resumes at step {self.steps_done:,}" if self.steps_done else "to do"
 
 
-def plan(studies: Sequence[str], out: Path, device: torch.device, *, download: bool) -> list[Job]:
+def plan(
+    studies: Sequence[str],
+    out: Path,
+    device: torch.device,
+    *,
+    download: bool,
+    changes: dict[str, Any] | None = None,
+) -> list[Job]:
     """Return the studies' runs, the most valuable first: seed by seed, and main tables first."""
-    jobs: list[Job] = []
-    found: dict[tuple[object, ...], Data] = {}
-    for study in dict.fromkeys(studies or TABLES):
+    jobs: dict[tuple[str, str], Job] = {}
+    found: dict[tuple[str, bool, str], Data] = {}
+    changes = changes or {}
+    for study in studies or TABLES:
         check_choice("study", study, TABLES | NAMED_RUNS)
-        runs = TABLES[study].runs() if study in TABLES else NAMED_RUNS[study]()
-        for name, settings in {run[1].key: run for run in runs}.values():
+        for name, settings in TABLES[study].runs() if study in TABLES else NAMED_RUNS[study]():
+            settings = settings.changed(**changes)
             source = settings.experiment, settings.full_data, settings.split
             if source not in found:
                 found[source] = _find_data(settings, download)
             data = found[source]
             shape = (data.rows or settings.schedule.batch_size, *_input_shape(settings))
-            jobs.append(
-                Job(study, str(name), settings, out, data, run_bytes(settings, shape, device))
-            )
-            _take_stock(jobs[-1])
+            memory = run_bytes(settings, shape, device)
+            job = Job(study, str(name), settings, out, data, memory, changes)
+            _take_stock(jobs.setdefault((study, settings.key), job))
     main = [study for study, table in TABLES.items() if table.is_main]
-    return sorted(jobs, key=lambda job: (job.study not in main, job.settings.seed))
+    return sorted(jobs.values(), key=lambda job: (job.study not in main, job.settings.seed))
 
 
 def _take_stock(job: Job) -> None:
@@ -103,20 +105,18 @@ def _take_stock(job: Job) -> None:
                 f"{job.record} was trained on {rows:,} rows of {job.data.name}, and yours has "
                 f"{job.rows:,}; keep the two apart by choosing another folder with --out"
             )
-        return
-    with suppress(OSError, ValueError):  # none, or a damaged one that the run will name
-        checkpoint = job.work / f"checkpoint-{job.settings.key}.safetensors"
-        job.steps_done = load_tree(checkpoint, "checkpoint")["global_step"]
+    for checkpoint in job.work.glob("checkpoint-*.safetensors"):
+        with suppress(ValueError):  # the run itself will name a damaged one
+            job.steps_done = load_tree(checkpoint, "checkpoint")["global_step"]
 
 
 def _find_data(settings: Settings, download: bool) -> Data:
     """Count the training rows. No image is decoded, and without ``download`` nothing is fetched."""
     task = TASKS[settings.experiment]
     try:
-        rows, images = task.survey(settings, download=download)
-        return Data(task.title, rows, images=images)
+        return Data(task.title, *task.survey(settings, download=download))
     except (OSError, ValueError) as error:
-        return Data(task.title, None, error)
+        return Data(task.title, problem=error)
 
 
 def _input_shape(settings: Settings) -> tuple[int, ...]:

@@ -75,16 +75,18 @@ def test_a_dry_run_lists_states_data_and_memory_and_writes_nothing(drawn_celeba,
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_missing_data_skip_their_runs_and_damaged_data_fail_them(drawn_celeba, tmp_path, capsys):
+def test_missing_and_damaged_data_give_status_1(
+    drawn_celeba, tmp_path, capsys
+):
     command = ["reproduce", "--out", str(tmp_path / "out")]
     table = Path(os.environ["FARE_DATA"], "celeba", "list_attr_celeba.txt")
     table.write_text("")
     assert main([*command, "partial-paper"]) == 1
-    assert "CelebA is damaged, so 15 runs fail" in capsys.readouterr().out
+    assert "CelebA is damaged, so 15 runs cannot start" in capsys.readouterr().out
     shutil.rmtree(table.parent)
-    assert main([*command, "partial-paper"]) == 0
+    assert main([*command, "partial-paper"]) == 1
     text = capsys.readouterr().out
-    assert "CelebA is missing, so 15 runs are skipped" in text and "jessicali9530" in text
+    assert "CelebA is missing, so 15 runs cannot start" in text and "jessicali9530" in text
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,9 @@ def test_missing_data_skip_their_runs_and_damaged_data_fail_them(drawn_celeba, t
         (["--minutes", "0"], "minutes must be a positive"),
         (["--minutes", "nan"], "minutes must be a positive"),
         (["--jobs", "0"], "jobs must be"),
+        (["paper-test", "--dry-run", "--only", "far"], "Did you mean 'fare'?"),
+        (["--set", "epoch=1"], "Did you mean 'epochs'?"),
+        (["--seeds", "0"], "seeds must be"),
         (["--out", __file__], "is a file"),
     ],
 )
@@ -131,23 +136,23 @@ def small_table():
 def test_a_killed_command_resumes_to_the_unbroken_result(tmp_path, monkeypatch, capsys):
     start = f"""
 from fare_lib.studies.reproducing import reproduce
-from fare_lib.studies.reproducing.schedule import Scheduler
 from fare_lib.studies import paper
 from tests.studies.reproducing.test_reproduce import small_table
-paper.TABLES["small"], Scheduler.time_steps = paper.Table("Small", small_table), lambda _: {{}}
+paper.TABLES["small"] = paper.Table("Small", small_table)
 reproduce("small", {str(tmp_path)!r}, accelerator="cpu")
 """
     command = subprocess.Popen([sys.executable, "-c", start], cwd=ROOT, stderr=subprocess.DEVNULL)
+    give_up = time.monotonic() + 600  # only so that a fault cannot hang the tests
     while not list(tmp_path.glob("work/*/checkpoint-*")):
-        assert command.poll() is None
+        assert command.poll() is None and time.monotonic() < give_up
         time.sleep(0.02)
     (worker,) = psutil.Process(command.pid).children()
+    worker.suspend()  # so that it cannot finish while the command is being killed
     command.kill()
     command.wait()
+    worker.resume()
     while list(tmp_path.glob("work/*/.fare.lock")):  # the worker notices, saves and ends
-        assert worker.status() != psutil.STATUS_ZOMBIE or not list(
-            tmp_path.glob("work/*/.fare.lock")
-        )
+        assert time.monotonic() < give_up
         time.sleep(0.02)
 
     monkeypatch.setitem(TABLES, "small", Table("Small", small_table))
@@ -156,7 +161,7 @@ reproduce("small", {str(tmp_path)!r}, accelerator="cpu")
     assert main([*arguments, "--dry-run"]) == 0 and "resumes at step" in capsys.readouterr().out
     assert main(arguments) == 1
     text, bar = capsys.readouterr()
-    assert "a step" in text and "left" in bar and "1 of 2 runs done, 1 failed" in text
+    assert "of 2 runs" in bar and "1 of 2 runs done, 1 failed" in text
     assert "FAILED small: wild, seed 0: the loss is nan" in text and "Small (small)" in text
 
     (path,) = (tmp_path / "small").iterdir()
