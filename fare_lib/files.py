@@ -19,7 +19,7 @@ FORMAT_VERSIONS = {
     "certificate": 1,
     "eraser": 2,  # from version 2, by a schema of its own and not by class and attribute names
     "erasure-record": 1,
-    "fit-record": 1,
+    "fit-record": 2,  # from version 2, only a network on pixels has a recipe
     "fitted-encoder": 3,  # it may hold an eraser: of format 1 in version 2, of format 2 since
 }
 

@@ -17,6 +17,7 @@ PATTERNS = (
     "fare_lib/py.typed",
     "fare_lib/data/sample/*",
     "notebooks/results/**/*",
+    "notebooks/eraser_studies/*.py",
 )
 #: What the source holds besides.
 SOURCE = (

@@ -1,4 +1,4 @@
-"""``fare fit``: train an encoder on your own table, images or embeddings."""
+"""``fare fit``: make an encoder for your own table, images or embeddings."""
 
 import argparse
 from pathlib import Path
@@ -10,7 +10,7 @@ from fare_lib.folders import check_folder
 
 def add_command(commands: Any) -> None:
     """Add this command to the parser's subcommands."""
-    fit = commands.add_parser("fit", help="train an encoder on your own data")
+    fit = commands.add_parser("fit", help="make an encoder that hides columns of your data")
     fit.set_defaults(handler=_fit)
     fit.add_argument(
         "table", type=Path, metavar="TABLE", help="CSV, xlsx or Parquet; a row a sample"
@@ -24,11 +24,11 @@ def add_command(commands: Any) -> None:
     fit.add_argument("--out", type=Path, metavar="DIR", help="a folder for the encoder and report")
     fit.add_argument("--dry-run", action="store_true", help="only show how the columns are read")
     fit.add_argument(
-        "--method", help="leace, transport, cells, kde-fare, ... (default: chosen for you)"
+        "--method", help="leace, transport, cells, or a loss for pixels (default: chosen)"
     )
     fit.add_argument("--leak", type=float, metavar="R2", help="the most to aim for (default: 0.1)")
     fit.add_argument("--keep", metavar="COL", help="a label to preserve")
-    arguments.add_preset_flags(fit, "the recipe, as in strength=2 or dimensions=8")
+    arguments.add_preset_flags(fit, "the method's settings, as in dimensions=8")
     fit.add_argument("--overwrite", action="store_true", help="replace an encoder in the folder")
 
 
@@ -38,17 +38,15 @@ def _fit(options: argparse.Namespace) -> None:
 
     from fare_lib.auditing.render import as_text
     from fare_lib.fitting import column_roles, fit
-    from fare_lib.fitting.recipes import preset_recipe
+    from fare_lib.fitting.plan import input_kind, make_plan
     from fare_lib.fitting.report import FILES, column_blocks
-    from fare_lib.fitting.run import check_choice_options, input_kind
     from fare_lib.reading import read_embeddings, read_table
 
     kind = input_kind(options.images, options.image_column, options.backbone, options.embeddings)
     changes = ({"method": options.method} if options.method else {}) | dict(options.set)
     if options.method and options.method != changes["method"]:
         raise ValueError(f"--method is {options.method}, but --set makes it {changes['method']}")
-    preset_recipe(kind, options.preset, changes)
-    check_choice_options(kind, changes, options.leak, options.keep)
+    make_plan(kind, options.preset, options.leak, options.keep, changes)
     if not options.dry_run:
         check_folder(options.out.expanduser(), "fit", FILES, overwrite=options.overwrite)
     vectors = read_embeddings(options.embeddings) if options.embeddings else None

@@ -1,10 +1,10 @@
-"""Training on your own table, images or embeddings, and embedding new rows with the result."""
+"""An encoder for your own table, images or embeddings: read, code, erase, judge."""
 
 from fare_lib.fitting.encoder import FittedEncoder, load_fitted
 from fare_lib.fitting.inputs import ImageReader, Standardiser
-from fare_lib.fitting.recipes import Recipe
+from fare_lib.fitting.pixels import Recipe
+from fare_lib.fitting.read import column_roles
 from fare_lib.fitting.report import FitResult
-from fare_lib.fitting.roles import column_roles
 from fare_lib.fitting.run import fit
 
 __all__ = [

@@ -1,128 +1,151 @@
 """Trying the erasers that suit an input, and taking the one that keeps most within a leak."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
 from warnings import catch_warnings
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.linear_model import RidgeCV
+from torch import Tensor
 from tqdm import tqdm
 
 from fare_lib.auditing.run import split_people, strongest_leaks
-from fare_lib.erasing import CellEraser, LinearEraser, TransportEraser
-from fare_lib.fitting.erased import ErasingNetwork, eraser_input
-from fare_lib.fitting.prepare import Prepared, Rows
-from fare_lib.fitting.recipes import ERASERS
+from fare_lib.erasing import CellEraser
+from fare_lib.erasing.base import Eraser
+from fare_lib.erasing.erasers import ERASERS
+from fare_lib.fitting.encoder import ErasingNetwork, FittedEncoder, eraser_input
+from fare_lib.fitting.plan import Plan
 from fare_lib.scoring import r_squared
 from fare_lib.scoring.certificates import at_least_measured, certificate
-from fare_lib.tables.attributes import Column
+from fare_lib.tables.attributes import Column, Sensitive
 
-#: The largest R² that is aimed for, unless the user names one.
-LEAK = 0.1
-WIDTHS, STRENGTHS = (128, 32, 8), (0.5, 2.0, 8.0)
 #: A trial's eraser sees this share of the training people, and its probes see the others.
 SEEN, MOST_ROWS = 0.6, 40_000
 #: With fewer people than this, the probes must share rows with the eraser.
 FEWEST_APART = 100
 
 
-class Candidate(NamedTuple):
-    """A method, with transport's ``dimensions`` or the cells' ``strength``."""
+@dataclass(frozen=True)
+class Trial:
+    """An eraser that was tried: its output's ``width``, the R² that it ``kept``, and its leaks."""
 
     method: str
-    dimensions: int | None = None
-    strength: float | None = None
+    dimensions: int | None
+    strength: float | None
+    width: int
+    kept: float
+    leaks: dict[str, float]
+    on_target: bool
+    collapsed: bool
 
-    def build(self, seed: int) -> Any:
-        if self.method == "cells":  # fit's own audit certifies them, on rows that it held out
-            return CellEraser(seed % 2**32, strength=float(self.strength or 0), certify_share=0)
-        is_linear = self.method == "leace"
-        return LinearEraser() if is_linear else TransportEraser(self.dimensions, seed % 2**32)
+    @property
+    def leak(self) -> float:
+        """The R² of the most exposed attribute."""
+        return max(self.leaks.values())
+
+    @property
+    def name(self) -> str:
+        """The method and its setting, in words."""
+        if self.strength is not None:
+            return f"{self.method} at strength {self.strength:g}"
+        if self.dimensions:
+            return f"{self.method} to width {self.dimensions}"
+        titles = {"leace": "LEACE", "transport": "transport at full width"}
+        return titles.get(self.method, self.method)
+
+    def merit(self) -> tuple[bool, bool, float]:
+        """Within the target, keeping more is better. Beyond it, leaking less is."""
+        return not self.collapsed, self.on_target, self.kept if self.on_target else -self.leak
 
 
-def candidates(
-    width: int, changes: dict[str, Any], *, table: bool, few: bool
-) -> Iterator[Candidate]:
-    """Yield what suits the input, within any ``method`` and setting that the user named."""
-    widths = [None, *(one for one in WIDTHS if one <= 0.75 * width and not few)]
-    strengths = STRENGTHS[1:2] if few else STRENGTHS
-    for method in [changes["method"]] if "method" in changes else ERASERS[: 2 + table]:
-        if method == "leace":
-            yield Candidate(method)
-        elif method == "transport":
-            given = [changes["dimensions"]] if "dimensions" in changes else widths
-            yield from (Candidate(method, dimensions=one) for one in given)
-        else:
-            named = [changes["strength"]] if "strength" in changes else strengths
-            yield from (Candidate(method, strength=one) for one in named)
+@dataclass(frozen=True)
+class Choice:
+    """The ``trials``, each judged on this many ``rows``, and the place of the ``chosen`` one.
 
-
-def choose(
-    tried: list[Candidate],
-    prepared: Prepared,
-    rows: Rows,
-    *,
-    keep: Column | None,
-    leak: float,
-    seed: int,
-    progress: bool,
-) -> tuple[ErasingNetwork, dict[str, Any]]:
-    """Judge each candidate within the training rows, and fit the best on all of them.
-
-    The best keeps most, among those whose every leak is within ``leak``. If there is none, it is
-    the one that leaks least. Returns it, and a record of the choice.
+    ``leak`` was the target, and ``keep`` names the label to preserve. ``warnings`` came from the
+    chosen eraser, and ``rules`` describe its cells if it has any.
     """
-    values, coding = prepared.values[rows.train], prepared.parts.get("coding")
-    sensitive = pd.DataFrame({z.name: _as_given(z) for z in rows.attributes})
-    people = rows.people[:MOST_ROWS]
-    is_seen = people < SEEN * (people.max() + 1)
-    seen, probed = np.flatnonzero(is_seen), np.flatnonzero(~is_seen | (people.max() < FEWEST_APART))
-    attributes = [replace(z, values=z.values[probed]) for z in rows.attributes]
-    people = pd.factorize(people[probed])[0]
+
+    leak: float
+    keep: str | None
+    trials: list[Trial]
+    chosen: int
+    rows: int
+    warnings: list[str]
+    rules: list[str] | None
+
+
+def erase(
+    encoder: FittedEncoder,
+    seen: Tensor,
+    sensitive: Sensitive,
+    keep: Column | None,
+    plan: Plan,
+    seed: int,
+    *,
+    progress: bool = False,
+) -> tuple[FittedEncoder, Choice]:
+    """Return the encoder with the best eraser after it, and how that was chosen.
+
+    Each candidate is judged within the training rows, which are ``seen``, coded. The best is then
+    fitted again on all of them.
+    """
+    assert plan.leak is not None
+    first, coding = encoder.network if plan.recipe else None, encoder.coding
+    values = torch.from_numpy(encoder.apply(seen)) if first else seen
+    people = sensitive.people[:MOST_ROWS]
+    is_learnt = people < SEEN * (people.max() + 1)
+    learnt = np.flatnonzero(is_learnt)
+    probed = np.flatnonzero(~is_learnt | (people.max() < FEWEST_APART))
     wanted = values[probed].numpy() if keep is None else keep.standardised()[probed]
 
-    def fitted(candidate: Candidate, part: np.ndarray) -> ErasingNetwork:
-        eraser, y = candidate.build(seed), None if keep is None else _as_given(keep)[part]
-        eraser.fit(
-            eraser_input(eraser, values[part], coding),
-            y,
-            sensitive=sensitive.iloc[part].reset_index(drop=True),
-        )
-        return ErasingNetwork(eraser, coding=coding).eval()
+    def fitted(eraser: Eraser, rows: np.ndarray | slice) -> Eraser:
+        x, y = eraser_input(eraser, values[rows], coding), keep and keep.take(rows)
+        return eraser.fit(x, y, sensitive=sensitive.take(rows))
 
-    trials = []
-    for candidate in tqdm(tried, "trying erasers", disable=not progress):
+    candidates, trials = _candidates(plan, values.shape[1], seed), []
+    for eraser in tqdm(candidates, "trying erasers", disable=not progress):
         with catch_warnings(action="ignore", category=RuntimeWarning):
-            h = fitted(candidate, seen)(values[probed]).numpy()
-        leaks = strongest_leaks(h, attributes, people, seed)
-        if candidate.method == "cells" and all(np.ptp(z.values) for z in attributes):
-            found = certificate(h.argmax(1), attributes, np.arange(len(h)), people)
-            leaks = at_least_measured(leaks, found)
-        trial = candidate._asdict() | {"width": h.shape[1], "kept": _kept(h, wanted, people, seed)}
-        trial |= {"leaks": leaks, "on_target": max(leaks.values()) <= leak}
-        trials.append(trial | {"collapsed": not np.ptp(h, axis=0).any()})
-
-    def merit(trial: dict[str, Any]) -> tuple[bool, bool, float]:
-        score = trial["kept"] if trial["on_target"] else -max(trial["leaks"].values())
-        return not trial["collapsed"], trial["on_target"], score
-
-    best = max(range(len(trials)), key=lambda place: merit(trials[place]))
+            h = ErasingNetwork(fitted(eraser, learnt), coding)(values[probed]).numpy()
+        trials.append(_trial(eraser, h, sensitive.take(probed), wanted, plan.leak, seed))
+    best = max(range(len(trials)), key=lambda place: trials[place].merit())
     with catch_warnings(record=True, action="always", category=RuntimeWarning) as said:
-        network = fitted(tried[best], np.arange(len(values)))
-    if (standardiser := prepared.parts.get("standardiser")) and not tried[best].dimensions:
+        eraser = fitted(candidates[best], slice(None))
+
+    network, standardiser = ErasingNetwork(eraser, coding, first), encoder.standardiser
+    if standardiser and not trials[best].dimensions and network.width == values.shape[1]:
         network.units = torch.stack([standardiser.scale.nan_to_num(posinf=0), standardiser.mean])
-    choice = {"leak": leak, "keep": keep and keep.name, "trials": trials, "chosen": best}
-    choice |= {"rows": len(probed), "warnings": [str(warning.message) for warning in said or ()]}
-    return network, choice | {"rules": getattr(network.eraser, "outline_", None)}
+    warnings, rules = [str(one.message) for one in said or ()], getattr(eraser, "outline_", None)
+    label = keep.name if keep else None
+    choice = Choice(plan.leak, label, trials, best, len(probed), warnings, rules)
+    return replace(encoder, network=network), choice
 
 
-def _as_given(column: Column) -> Any:
-    if column.categories is None:
-        return column.values
-    return pd.Categorical.from_codes(column.values, column.categories)
+def _candidates(plan: Plan, width: int, seed: int) -> list[Eraser]:
+    found: list[Eraser] = []
+    for method in plan.methods:
+        found += ERASERS[method].candidates(width, seed % 2**32, few=plan.preset == "smoke")
+    return [found[0].set_params(**plan.settings)] if plan.settings else found
+
+
+def _trial(
+    eraser: Eraser, h: np.ndarray, probed: Sensitive, wanted: np.ndarray, aim: float, seed: int
+) -> Trial:
+    """Judge an eraser by its output h, on rows that it has not seen."""
+    leaks = strongest_leaks(h, probed.columns, probed.people, seed)
+    if isinstance(eraser, CellEraser) and all(np.ptp(z.values) for z in probed.columns):
+        found = certificate(h.argmax(1), probed.columns, np.arange(len(h)), probed.people)
+        leaks = at_least_measured(leaks, found)
+    return Trial(
+        method=eraser.method,
+        dimensions=getattr(eraser, "dimensions", None),
+        strength=getattr(eraser, "strength", None),
+        width=h.shape[1],
+        kept=_kept(h, wanted, probed.people, seed),
+        leaks=leaks,
+        on_target=max(leaks.values()) <= aim,
+        collapsed=not np.ptp(h, axis=0).any(),
+    )
 
 
 def _kept(h: np.ndarray, wanted: np.ndarray, people: np.ndarray, seed: int) -> float:

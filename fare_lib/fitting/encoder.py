@@ -2,16 +2,18 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fare_lib.devices import training_device
+from fare_lib.erasing.base import Eraser
+from fare_lib.erasing.erasers import eraser_from_tree
 from fare_lib.files import load_tree, save_tree
-from fare_lib.fitting.erased import ErasingNetwork
 from fare_lib.fitting.inputs import BLOCK, ImageReader, Standardiser
 from fare_lib.models import Encoder
 from fare_lib.reading.matching import match_columns
@@ -28,9 +30,44 @@ class InputWarning(UserWarning):
     """New rows were embedded, but something in them had to be interpreted."""
 
 
+class ErasingNetwork(nn.Module):
+    """Passes coded rows through an ``eraser``, after a ``first`` network if there is one.
+
+    It has no gradient. ``units`` holds a scale and a mean, which undo a standardisation.
+    """
+
+    def __init__(
+        self,
+        eraser: Eraser,
+        coding: TableCoding | None = None,
+        first: Encoder | None = None,
+        units: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.eraser, self.coding, self.first, self.units = eraser, coding, first, units
+        self.width: int = eraser.n_features_out_
+        self.eval()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        rows = (self.first(rows) if self.first else rows).detach().cpu()
+        erased = torch.from_numpy(
+            self.eraser.transform(eraser_input(self.eraser, rows, self.coding))
+        )
+        return (erased if self.units is None else erased * self.units[0] + self.units[1]).float()
+
+    def to_tree(self) -> dict[str, Any]:
+        first = self.first and self.first.to_tree()
+        return {"eraser": self.eraser.to_tree(), "first": first, "units": self.units}
+
+
+def eraser_input(eraser: Eraser, rows: Tensor, coding: TableCoding | None) -> Any:
+    """Return coded rows as the eraser takes them. Cells get the columns that their rules name."""
+    return coding.decode(rows) if coding and eraser.reads_tables else rows.double().numpy()
+
+
 @dataclass(frozen=True)
 class FittedEncoder:
-    """What :func:`~fare_lib.fit` trains. It needs no protected attribute and no label to embed.
+    """What :func:`~fare_lib.fit` makes. It needs no protected attribute and no label to embed.
 
     Attributes:
         network: The PyTorch module, on the CPU and in evaluation mode. If ``fit`` chose an eraser,
@@ -40,7 +77,7 @@ class FittedEncoder:
         standardiser: How embeddings, or a pretrained backbone's features, are scaled.
     """
 
-    network: Encoder | ErasingNetwork
+    network: Any
     coding: TableCoding | None = None
     reader: ImageReader | None = None
     standardiser: Standardiser | None = None
@@ -83,13 +120,13 @@ class FittedEncoder:
 
         training_device(accelerator)
         notes: list[Any] = []
-        options: dict[str, Any] = {"decimal": decimal, "encoding": encoding}
+        read = partial(read_cells, table, decimal=decimal, encoding=encoding)
         if self.coding:
-            rows, notes = match_columns(self.coding.columns, read_cells(table, **options), decimal)
+            rows, notes = match_columns(self.coding.columns, read(), decimal)
             check_size(len(rows), len(self.coding.sources()))
             parts = [self.apply(self.coding.encode(rows))]
         elif self.reader and images is not None:
-            cells = read_cells(table, **options)
+            cells = read()
             paths, notes = self.reader.find(cells, images), notes_on((), cells)
             blocks = (paths[start : start + BLOCK] for start in range(0, len(paths), BLOCK))
             parts = [self._from_array(self.reader.read(b, accelerator=accelerator)) for b in blocks]
@@ -97,7 +134,7 @@ class FittedEncoder:
             check_order(table=table, embeddings=embeddings)
             parts = [self.apply(self._standard_vectors(embeddings, notes))]
             if table is not None:
-                read_cells(table, rows=len(parts[0]), **options)
+                read(rows=len(parts[0]))
         for note in notes:
             warnings.warn(str(note), InputWarning, stacklevel=2)
         return np.concatenate(parts)
@@ -106,19 +143,27 @@ class FittedEncoder:
     def apply(self, prepared: Tensor) -> np.ndarray:
         """Encode rows that are already preprocessed: vectors, or images as bytes."""
         scale = 255 if prepared.dtype == torch.uint8 else 1
-        block = BLOCK * (
-            16 if prepared.ndim == 2 and isinstance(self.network, ErasingNetwork) else 1
-        )
+        block = 16 * BLOCK if prepared.ndim == 2 else BLOCK
         return torch.cat([self.network(part / scale) for part in prepared.split(block)]).numpy()
 
     def save(self, path: str | Path) -> None:
         """Write one versioned safetensors file, which :func:`~fare_lib.load_fitted` opens."""
-        tree = {
-            "network": self.network.to_tree(),
-            "coding": self.coding and self.coding.to_dict(),
-            "reader": self.reader and vars(self.reader),
-            "standardiser": self.standardiser and vars(self.standardiser),
-        }
+        tree = dict.fromkeys(("coding", "reader", "standardiser"))
+        tree["network"] = self.network.to_tree()
+        if self.coding:
+            tree["coding"] = self.coding.to_dict()
+        if self.reader:
+            images = self.reader
+            tree["reader"] = {
+                "column": images.column,
+                "size": images.size,
+                "backbone": images.backbone,
+            }
+        if self.standardiser:
+            tree["standardiser"] = {
+                "mean": self.standardiser.mean,
+                "scale": self.standardiser.scale,
+            }
         save_tree(Path(path), "fitted-encoder", tree)
 
     def _from_array(self, values: Any) -> np.ndarray:
@@ -145,15 +190,14 @@ def load_fitted(path: str | Path) -> FittedEncoder:
         raise FileNotFoundError(f"{path} does not exist; give the folder that fit wrote")
     stored = load_tree(path, "fitted-encoder")
     try:
-        tree, coding = (
-            stored["network"],
-            stored["coding"] and TableCoding.from_dict(stored["coding"]),
-        )
-        return FittedEncoder(
-            ErasingNetwork.from_tree(tree, coding) if "eraser" in tree else Encoder.from_tree(tree),
-            coding,
-            stored["reader"] and ImageReader(**stored["reader"]),
-            stored["standardiser"] and Standardiser(**stored["standardiser"]),
-        )
+        tree, images, vectors = stored["network"], stored["reader"], stored["standardiser"]
+        coding = stored["coding"] and TableCoding.from_dict(stored["coding"])
+        reader = images and ImageReader(images["column"], images["size"], images["backbone"])
+        standardiser = vectors and Standardiser(vectors["mean"], vectors["scale"])
+        if "eraser" not in tree:
+            return FittedEncoder(Encoder.from_tree(tree), coding, reader, standardiser)
+        first = tree["first"] and Encoder.from_tree(tree["first"])
+        network = ErasingNetwork(eraser_from_tree(tree["eraser"]), coding, first, tree["units"])
+        return FittedEncoder(network, coding, reader, standardiser)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from None

@@ -11,12 +11,16 @@ from torch import Tensor
 from tqdm import tqdm
 
 from fare_lib.devices import training_device
-from fare_lib.pretrained import extract
+from fare_lib.pretrained import PRETRAINED, extract
 from fare_lib.reading.images import find_images, read_images
+from fare_lib.reading.vectors import check_size
 from fare_lib.tables.columns import find_column
 
 #: Images are decoded this many at a time.
 BLOCK = 256
+MAX_IMAGE_BYTES = 4_000_000_000
+#: The brightest byte that a 12-bit scan gives, if it is stored in 16 bits.
+DARK = 15
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,21 @@ class ImageReader:
     def find(self, table: pd.DataFrame, folder: str | Path) -> list[Path]:
         """Return each row's file."""
         return find_images(folder, table[find_column(table, self.column)])
+
+    def check(self, paths: list[Path]) -> None:
+        """Refuse more images than ``fit`` can hold, and images that are all black."""
+        most = MAX_IMAGE_BYTES // (3 * self.size**2)
+        if self.backbone:
+            check_size(len(paths), PRETRAINED[self.backbone])
+        elif len(paths) > most:
+            raise ValueError(
+                f"there are {len(paths):,} images, and the limit at {self.size} pixels is {most:,}"
+            )
+        if all(read_images([path], self.size).max() <= DARK for path in paths):
+            raise ValueError(
+                f"every image is black or nearly so at {self.size} pixels; 16-bit files are read "
+                "on a scale of 0 to 65,535, so stretch any that use less of it"
+            )
 
     def read(
         self, paths: list[Path], *, progress: bool = False, accelerator: str = "auto"

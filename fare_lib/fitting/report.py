@@ -22,6 +22,7 @@ from fare_lib.auditing.render import (
 )
 from fare_lib.auditing.report import r2_text
 from fare_lib.auditing.summary import MEANS, as_warning, best_r2, with_interval
+from fare_lib.erasing.erasers import ERASERS
 from fare_lib.fitting.encoder import ENCODER_FILE, FittedEncoder
 from fare_lib.folders import RECORD_FILE, all_or_none, claimed
 from fare_lib.records import write_record
@@ -33,11 +34,11 @@ _SIDES = ("before", "after")
 MOST_COLUMNS_SHOWN = 40
 #: A leak gets a warning if it keeps this share of its R², unless it is small.
 UNCUT, SMALL_LEAK = 0.7, 0.1
-_ERASERS = {
-    "leace": "LEACE (least-squares concept erasure) removes what a linear probe can detect.",
-    "transport": "Transport moves every group's features towards one mean and covariance.",
-    "cells": "The cells method sorts the rows into a few categories, called cells, and outputs "
-    "only a row's cell. A higher strength hides more.",
+_BEFORE = {
+    "table": "the feature columns",
+    "embeddings": "the given embeddings",
+    "pretrained": "the frozen backbone's features",
+    "pixels": "the untrained encoder",
 }
 
 
@@ -71,9 +72,10 @@ class FitResult:
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the encoder, the record and the page. None is put in place until all are ready."""
         with claimed(folder, "fit", FILES, overwrite=overwrite) as free:
-            self._write(free)
+            self.write(free)
 
-    def _write(self, folder: Path) -> None:
+    def write(self, folder: Path) -> None:
+        """Do the same in a folder that is claimed already."""
         with all_or_none(folder, FILES) as (record, encoder, page):
             write_record(record, self.record)
             self.encoder.save(encoder)
@@ -116,14 +118,14 @@ def column_blocks(columns: pd.DataFrame) -> Iterator[Block]:
 def comparison(record: dict[str, Any]) -> Iterator[Block]:
     """Set the two audits side by side."""
     rows, recipe = record["rows"], record["recipe"]
-    penalties = " with leak penalties" if recipe["strength"] and record["history"] else ""
+    penalties = " with leak penalties" if record["history"] and recipe["strength"] else ""
     width = f"{record['dimensions']} dimension{'s' * (record['dimensions'] > 1)}"
-    method, choice = recipe["method"] + penalties, record.get("choice")
+    method, choice = recipe and recipe["method"] + penalties, record.get("choice")
     if choice:
         chosen = _named(choice["trials"][choice["chosen"]])
         method = f"{method}, then {chosen}" if record["input"] == "pixels" else chosen
     yield Text("Before and after", "title")
-    before = record["before_is"].replace("coded columns", "feature columns")
+    before = _BEFORE[record["input"]]
     yield Text(
         f"The method is {method}. It was fitted on {rows['train']:,} rows, and its output has "
         f'{width}. "Before" is an audit of {before}, and "after" is an audit of the output. Both '
@@ -158,13 +160,6 @@ def comparison(record: dict[str, Any]) -> Iterator[Block]:
         yield Text(
             f"A linear model can rebuild {kept:.0%} of the input's variance from the output, not "
             "counting the part that the protected attributes explain.",
-            "aside",
-        )
-    if trials := record["widths_tried"]:
-        tried = ", ".join(f"{t['dimensions']} ({max(t['leaks'].values()):.2f})" for t in trials)
-        yield Text(
-            "These numbers of output dimensions were tried, with each one's largest leak (R2) on "
-            f"the training rows in brackets: {tried}.",
             "aside",
         )
     if record["notes"]:
@@ -225,10 +220,8 @@ def _choice(choice: dict[str, Any]) -> Iterator[Block]:
         "aside",
     )
     tried = dict.fromkeys(trial["method"] for trial in trials)
-    text = " ".join(_ERASERS[method] for method in tried)
-    yield Text(
-        text + " Width is the number of output dimensions." * ("transport" in tried), "aside"
-    )
+    text = " ".join(ERASERS[method].in_brief for method in tried)
+    yield Text(text, "aside")
 
 
 def _outcome_lines(record: dict[str, Any]) -> Iterator[list[str]]:
@@ -250,18 +243,13 @@ def _outcome_lines(record: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def _warnings(record: dict[str, Any]) -> Iterator[str]:
-    after, trials = record["after"], record["widths_tried"]
+    after = record["after"]
     if after["collapse"]["collapsed"]:
         yield (
             f"The output has COLLAPSED: {after['collapse']['reason']}. It carries almost no "
             "information, so a small leak does not show that it is fair."
         )
-    if trials and not any(trial["on_target"] for trial in trials):
-        yield (
-            "None of the output sizes that were tried reduced every leak enough. Try a higher "
-            "strength, or fewer dimensions."
-        )
-    if record["recipe"]["strength"] and record["history"] and record["preset"] != "smoke":
+    if record["history"] and record["recipe"]["strength"] and record["preset"] != "smoke":
         for name, found in after["attributes"].items():
             was, now = best_r2(record["before"]["attributes"][name]), best_r2(found)
             if now > max(UNCUT * was, SMALL_LEAK) and found["verdict"] == "leaks":

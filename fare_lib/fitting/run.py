@@ -1,56 +1,42 @@
-"""``fit``, from start to finish."""
+"""``fit``, from start to finish: read, code, erase, judge."""
 
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from datetime import date
-from numbers import Real
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import pandas as pd
+import numpy as np
 import torch
+from torch import Tensor, nn
 
-from fare_lib.auditing import audit
-from fare_lib.checks import check_choice, check_count, check_flag
+from fare_lib.auditing import AuditReport, audit
+from fare_lib.checks import check_count, check_flag
 from fare_lib.devices import training_device
 from fare_lib.files import stamp
-from fare_lib.fitting import prepare
-from fare_lib.fitting.choose import LEAK, candidates, choose
+from fare_lib.fitting.choose import erase
 from fare_lib.fitting.encoder import FittedEncoder
-from fare_lib.fitting.inputs import ImageReader
-from fare_lib.fitting.learn import (
-    LESS_MEMORY,
-    check_room,
-    checkpoint_name,
-    share_kept,
-    widest_that_hides,
-)
-from fare_lib.fitting.prepare import Prepared, Rows
-from fare_lib.fitting.recipes import ERASERS, preset_recipe
+from fare_lib.fitting.inputs import ImageReader, Standardiser
+from fare_lib.fitting.pixels import LESS_MEMORY, PixelTraining, balanced_matrix
+from fare_lib.fitting.plan import input_kind, make_plan
+from fare_lib.fitting.read import Data, column_roles, read, with_role
 from fare_lib.fitting.report import FILES, FitResult
-from fare_lib.fitting.roles import column_roles, with_role
 from fare_lib.folders import check_folder, claimed
+from fare_lib.losses.penalty import kept_variance
 from fare_lib.memory import out_of_memory
-from fare_lib.models import Encoder
-from fare_lib.pretrained import PRETRAINED
-from fare_lib.reading.labels import as_judged, is_measurement
-from fare_lib.reading.vectors import read_embeddings
+from fare_lib.reading.vectors import check_size, read_embeddings
 from fare_lib.records import environment
 from fare_lib.stopping import stoppable
-from fare_lib.tables.attributes import Column, with_numbers
+from fare_lib.tables.coding import TableCoding
 from fare_lib.tables.columns import find_column
 from fare_lib.tables.read import read_table
 from fare_lib.tables.typed import check_order
 from fare_lib.training.callbacks import check_checkpoint
 
-_BEFORE = {
-    "table": "the coded columns",
-    "embeddings": "the given embeddings",
-    "pretrained": "the frozen backbone's features",
-    "pixels": "the untrained encoder",
-}
+#: The share of the input's variance that is kept is measured on this many training rows.
+MEASURED_ROWS = 16_000
 
 
 def fit(
@@ -84,8 +70,8 @@ def fit(
     """Make an encoder that hides the sensitive columns, and audit it before and after.
 
     The encoder reads the table's other columns, or else ``images``, or else ``embeddings``.
-    Unless a method or a setting is named, ``fit`` tries LEACE, transport and cells, and takes the
-    one that keeps most within ``leak``. Images with no backbone train a network with ``kde-fare``.
+    Unless a method is named, ``fit`` tries LEACE, transport and cells, and takes the one that
+    keeps most within ``leak``. Images with no backbone train a network with ``kde-fare``.
     Both audits use only rows that neither training nor that choice saw.
 
     Args:
@@ -103,7 +89,8 @@ def fit(
             20,000.
         drop_blank: Leave out rows with a blank attribute or label, instead of refusing them.
         decimal: With ``encoding`` and ``as_written``, see :func:`~fare_lib.reading.read_table`.
-        preset: ``smoke`` (a trial of the plumbing), ``quick``, ``cpu`` or ``paper`` (the longest).
+        preset: ``smoke`` (a trial of the plumbing), or for a network on pixels, which they
+            train ever longer, ``quick``, ``cpu`` or ``paper``.
         out: A folder for ``encoder.safetensors``, ``result.json`` and ``report.html``.
         overwrite: Replace those files. They stay whole until the new ones are ready.
         person: The name of a column that says whose row it is. Training and the audits then keep
@@ -112,189 +99,137 @@ def fit(
         leak: The largest R² to aim for, 0.1 by default. For images with no backbone, giving it
             adds an eraser after the network.
         keep: The name of a label to preserve. Without it, the input's variance is preserved.
-        changes: Fields of :class:`~fare_lib.fitting.Recipe`, such as ``strength=2``,
-            ``dimensions=8`` or ``method="infonce"``.
+        changes: ``method`` names one eraser: ``leace``, ``transport`` (which takes ``dimensions``)
+            or ``cells`` (which take ``strength``). A backbone takes the images' ``size``. Images
+            with no backbone take the fields of :class:`~fare_lib.fitting.Recipe`.
 
     >>> import numpy as np
     >>> import pandas as pd
     >>> rng = np.random.default_rng(0)
     >>> people = pd.DataFrame(rng.normal(size=(100, 4)), columns=["age", "a", "b", "c"])
-    >>> result = fit(people, sensitive="age", dimensions=2, preset="smoke", progress=False)
+    >>> result = fit(people, sensitive="age", method="leace", progress=False)
     >>> result.encoder.embed(people[:5]).shape
-    (5, 2)
+    (5, 3)
     """
     started = time.perf_counter()
     kind = input_kind(images, image_column, backbone, embeddings)
-    recipe = preset_recipe(kind, preset, changes)
-    erases = check_choice_options(kind, changes, leak, keep)
+    plan = make_plan(kind, preset, leak, keep, changes)
     check_count("seed", seed, least=0)
-    if (seed := int(seed)) >= 2**63:
+    seed = int(seed)
+    if seed >= 2**63:
         raise ValueError(f"seed must be below 2**63, got {seed}")
-    check_flag("drop_blank", drop_blank)
     check_flag("overwrite", overwrite)
+    check_order(table=table, embeddings=embeddings, held_out=held_out)
     device = training_device(accelerator)
 
-    checkpoint = None
+    checkpoint, history, choice = None, [], None
     with (
         stoppable(lambda: bool(checkpoint and checkpoint.exists())),
         out_of_memory(LESS_MEMORY),
         nullcontext() if out is None else claimed(out, "fit", FILES, overwrite=overwrite) as folder,
     ):
-        check_order(table=table, embeddings=embeddings, held_out=held_out)
-        vectors = None if embeddings is None else read_embeddings(embeddings)
+        # Read.
+        source = None if embeddings is None else read_embeddings(embeddings)
         literal = [as_written] if isinstance(as_written, str) else list(as_written)
         literal += [n for n in (image_column, person) if n is not None]  # 1.1 and 1.10 are two
-        count = None if vectors is None else len(vectors)
-        tidy = read_table(table, rows=count, decimal=decimal, encoding=encoding, as_written=literal)
-        named: dict[str, Any] = {"label": label, "image_column": image_column, "ignore": ignore}
-        named |= {"person": person, "keep": keep}
+        rows = None if source is None else len(source)
+        table = read_table(table, rows=rows, decimal=decimal, encoding=encoding, as_written=literal)
+        named: dict[str, Any] = {"label": label, "keep": keep, "person": person, "ignore": ignore}
         columns = column_roles(
-            tidy, sensitive=sensitive, types=types, features=kind == "table", **named
+            table,
+            sensitive=sensitive,
+            image_column=image_column,
+            types=types,
+            features=kind == "table",
+            **named,
         )
-        tidy = with_numbers(tidy, columns["type"].replace("", "identifier").to_dict())
-        rows = prepare.split_rows(tidy, columns, held_out, drop_blank=drop_blank, seed=seed)
-        options: dict[str, Any] = {"accelerator": accelerator, "progress": progress}
-        if vectors is not None:
-            prepared = prepare.prepare_vectors(vectors, rows.train)
-        elif images is not None:
-            reader = ImageReader(next(iter(with_role(columns, "image"))), recipe.size, backbone)
-            prepared = prepare.prepare_images(tidy, images, reader, rows.train, **options)
-        else:
-            prepared = prepare.prepare_table(tidy, columns, rows.train)
+        data = read(table, columns, held_out=held_out, drop_blank=drop_blank, seed=seed)
 
-        def judge(h: Any) -> dict[str, Any]:
-            held, protected = tidy.iloc[rows.held_out], with_role(columns, "protected")
-            roles = {"labels": with_role(columns, "label"), "person": with_role(columns, "person")}
-            given = {key: held[name] for key, names in roles.items() for name in names}
-            kinds = protected | {
-                n: k for n, k in roles["labels"].items() if _is_typed(tidy[n], columns)
-            }
-            sensitive = held[list(protected)]
-            found = audit(
-                h, sensitive=sensitive, **given, types=kinds, positive=positive, seed=seed
-            )
-            return found.to_dict() | {"notes": []}  # they are shown once, not in each audit
+        # Code.
+        reader = None
+        if images is not None and image_column is not None:
+            reader = ImageReader(find_column(table, image_column), plan.size, backbone)
+            paths = reader.find(data.table, images)
+            reader.check(paths)
+            source = reader.read(paths, progress=progress, accelerator=accelerator).numpy()
+        encoder, values = code(data, source, reader)
+        seen, unseen = values[data.train.rows], values[data.held_out.rows]
+        if plan.recipe:
+            z = balanced_matrix(data.train.columns)
+            training = PixelTraining(plan.recipe, seen, z, seed, device)
+            encoder = replace(encoder, network=training.network)
+            if folder:
+                checkpoint = folder / training.checkpoint_name()
+                check_checkpoint(checkpoint, overwrite=overwrite)
+        # This comes first, so that what cannot be audited is refused before any long work.
+        before = judge(encoder.apply(unseen), data, positive=positive, seed=seed)
 
-        trains = kind == "pixels" or not erases
-        if trains:
-            check_room(recipe, prepared, rows, device)
-        if folder and kind == "pixels":  # only these are slow enough to need resuming
-            checkpoint = folder / checkpoint_name(recipe, prepared, rows, seed)
-            options["checkpoint"] = checkpoint
-            check_checkpoint(checkpoint, overwrite=overwrite)
-        unseen = inputs = prepared.values[rows.held_out]
-        if kind == "pixels":
-            control = FittedEncoder(Encoder(recipe.encoder, seed=seed).eval(), **prepared.parts)
-            inputs = torch.from_numpy(control.apply(unseen))
-        before = judge(inputs)  # first, so that what cannot be audited is refused before training
-        history, trials, choice = list[Any](), list[Any](), None
-        if trains:
-            encoder, history, trials = widest_that_hides(
-                recipe, prepared, rows, seed=seed, **options
-            )
-        if erases:
-            source = (
-                Prepared(torch.from_numpy(encoder.apply(prepared.values)), None, {})
-                if trains
-                else prepared
-            )
-            width, is_table = source.values.shape[1], kind == "table"
-            tried = list(
-                candidates(width, {} if trains else changes, table=is_table, few=preset == "smoke")
-            )
-            aim: dict[str, Any] = {
-                "keep": _kept_label(tidy, columns, keep, rows),
-                "leak": LEAK if leak is None else float(leak),
-            }
-            network, choice = choose(tried, source, rows, **aim, seed=seed, progress=progress)
-            if trains:
-                network.first = cast(Encoder, encoder.network)
-            else:
-                recipe = replace(recipe, **tried[choice["chosen"]]._asdict())
-            encoder = FittedEncoder(network, **prepared.parts)
-        h = encoder.apply(unseen)
+        # Train on pixels, erase, and judge.
+        if plan.recipe:
+            history = training.run(checkpoint, accelerator, progress)
+        if plan.leak is not None:
+            kept = None if keep is None else data.labels[find_column(table, keep)]
+            encoder, choice = erase(encoder, seen, data.train, kept, plan, seed, progress=progress)
+        after = judge(encoder.apply(unseen), data, positive=positive, seed=seed)
 
-        counts = {"train": len(rows.train), "held_out": len(rows.held_out)}
+        counts = {"train": len(seen), "held_out": len(unseen)}
         record = {
             **stamp("fit-record"),
             "input": kind,
             "preset": preset,
             "seed": seed,
-            "recipe": asdict(recipe),
+            "recipe": plan.recipe and asdict(plan.recipe),
             "backbone": backbone,
-            "rows": counts | {"dropped": len(tidy) - sum(counts.values())},
+            "rows": counts | {"dropped": len(table) - sum(counts.values())},
             "columns": columns.reset_index().to_dict("records"),
             "notes": list(map(str, columns.attrs["notes"])),
-            "dimensions": h.shape[1],
-            "widths_tried": trials,
-            "choice": choice,
-            "kept_variance": share_kept(encoder, prepared, rows),
-            "before_is": _BEFORE[kind],
-            "before": before,
-            "after": judge(h),
+            "dimensions": encoder.network.width,
+            "choice": choice and asdict(choice),
+            "kept_variance": None if plan.recipe else _kept_variance(encoder, seen, data),
+            "before": before.to_dict(),
+            "after": after.to_dict(),
             "history": history,
             **environment(device),
             "time": {"date": str(date.today()), "seconds": round(time.perf_counter() - started, 1)},
         }
         result = FitResult(encoder, record)
         if folder:
-            check_folder(folder, "fit", FILES, overwrite=overwrite)  # training took a while
-            result._write(folder)
+            check_folder(folder, "fit", FILES, overwrite=overwrite)  # the work took a while
+            result.write(folder)
         if checkpoint:  # only now, so that a crash in the last audit does not cost the training
             checkpoint.unlink(missing_ok=True)
         return result
 
 
-def check_choice_options(kind: str, changes: Mapping[str, Any], leak: Any, keep: Any) -> bool:
-    """Return whether an eraser is to be chosen. Refuse ``leak`` and ``keep`` where none is."""
-    if leak is not None and (
-        isinstance(leak, bool) or not isinstance(leak, Real) or not 0 <= float(leak) <= 1
-    ):
-        raise ValueError(f"leak is an R² from 0 to 1, such as 0.05; got {leak!r}")
-    if kind == "pixels":
-        if keep is not None and leak is None:
-            raise ValueError(
-                "for pixels, keep guides the eraser that leak= (--leak) adds; give both"
-            )
-        return leak is not None
-    erases = not changes or changes.get("method") in ERASERS
-    if not erases and (leak is not None or keep is not None):
-        raise ValueError(
-            f"leak and keep guide the choice of an eraser, but {', '.join(changes)} asks for a "
-            "trained network; leave one of them out, or name method=transport or cells"
-        )
-    return erases
+def code(
+    data: Data, source: np.ndarray | None = None, reader: ImageReader | None = None
+) -> tuple[FittedEncoder, Tensor]:
+    """Return an encoder that does no more than code its input, and every row coded.
+
+    ``source`` holds vectors, or the pixels that ``reader`` gave. Without it, the table is coded.
+    """
+    if source is None:
+        features = with_role(data.columns, "feature")
+        coding = TableCoding.fit(data.table.iloc[data.train.rows], features)
+        check_size(len(data.table), len(coding.sources()))
+        return FittedEncoder(nn.Identity(), coding), coding.encode(data.table)
+    if source.ndim > 2:
+        return FittedEncoder(nn.Identity(), reader=reader), torch.from_numpy(source)
+    standardiser = Standardiser.fit(source[data.train.rows])
+    return FittedEncoder(nn.Identity(), None, reader, standardiser), standardiser.encode(source)
 
 
-def _kept_label(
-    table: pd.DataFrame, columns: pd.DataFrame, keep: str | None, rows: Rows
-) -> Column | None:
-    if keep is None:
-        return None
-    label = table[find_column(table, keep)]
-    kind = columns["type"][label.name] if _is_typed(label, columns) else None
-    return as_judged(label.iloc[rows.train], kind=kind).label
+def judge(h: np.ndarray, data: Data, *, positive: Any = None, seed: int = 0) -> AuditReport:
+    """Audit ``(n, d)`` features of the held-out rows."""
+    labels, types = None, {}
+    for name in with_role(data.columns, "label"):
+        labels = data.table[name].iloc[data.held_out.rows]
+        types[name] = "categorical" if data.labels[name].categories else "continuous"
+    return audit(
+        h, sensitive=data.held_out, labels=labels, types=types, positive=positive, seed=seed
+    )
 
 
-def _is_typed(label: pd.Series, columns: pd.DataFrame) -> bool:
-    """Whether the label's type is settled on all rows. Otherwise its few numbers are classes."""
-    return is_measurement(label) or columns["reason"][label.name] == "given"
-
-
-def input_kind(images: Any, image_column: str | None, backbone: str | None, embeddings: Any) -> str:
-    """Return ``table``, ``embeddings``, ``pixels`` or ``pretrained``, or refuse a mixture."""
-    if (images is None) != (image_column is None):
-        raise ValueError(
-            "give the folder of images (images=, --images) together with the column that names "
-            "them (image_column=, --image-column)"
-        )
-    if images is None:
-        if backbone is not None:
-            raise ValueError("a backbone reads images; give those too")
-        return "table" if embeddings is None else "embeddings"
-    if embeddings is not None:
-        raise ValueError("give images or embeddings, not both")
-    if backbone is None:
-        return "pixels"
-    check_choice("pretrained backbone", backbone, PRETRAINED)
-    return "pretrained"
+def _kept_variance(encoder: FittedEncoder, seen: Tensor, data: Data) -> float:
+    inputs, z = seen[:MEASURED_ROWS], balanced_matrix(data.train.columns)[:MEASURED_ROWS]
+    return float(kept_variance(torch.from_numpy(encoder.apply(inputs)), inputs, z))

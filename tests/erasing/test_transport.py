@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from scipy.linalg import inv, sqrtm
 
 from fare_lib import LinearEraser, TransportEraser
-from fare_lib.baselines import adversarial_eraser
 from fare_lib.scoring import fit_nonlinear_probe, r_squared
 from fare_lib.transport import apply_transport, fit_transport, least_movement
 
@@ -92,17 +91,6 @@ def test_what_cannot_be_guessed_is_left_alone_and_a_tiny_group_is_named(brief):
         assert np.isfinite(erased(X, np.where(np.arange(3000) < 3, 2, Z))).all()
     with pytest.raises(ValueError, match="dimensions is 7"):
         erased(X, Z, dimensions=7)
-
-
-def test_the_adversary_wins_an_easy_case(monkeypatch):
-    monkeypatch.setattr(adversarial_eraser, "STEPS", 150)
-    x, z = FREE + np.outer(Z, [4, 0, 0, 0, 0, 0]), Z[:1500, None]
-    fits = (
-        adversarial_eraser.fit_adversarial_eraser(x[:1500], z, dimensions=5, weight=w)
-        for w in (0, 4)
-    )
-    without, against = (leak(erase(x), Z) for erase in fits)
-    assert without > 0.5 and against < without / 2
 
 
 def test_a_slight_leak_is_removed_with_little_else_changed():

@@ -130,6 +130,7 @@ def test_sigterm_at_any_stage_gives_a_status_and_advice(
 @needs_sigterm
 def test_sigterm_during_a_fit(tmp_path, monkeypatch, pixel_fit):
     monkeypatch.setattr(StepModule, "on_after_backward", terminate)
+    monkeypatch.setattr(fitting, "erase", lambda *_, **__: terminate())
     with pytest.raises(Stopped, match="to start again") as stop:
         fit(people(), sensitive="sex", out=tmp_path / "table", **SMOKE)
     assert stop.value.code and not (tmp_path / "table").exists()
@@ -236,21 +237,22 @@ def test_a_custom_record_under_a_methods_name_is_not_taken_for_that_method(tmp_p
     [("epoch=3", "epochs"), ("temprature=1", "temperature"), ("negative=3", "negatives")],
 )
 def test_a_misspelt_setting_gets_the_nearest_name(tmp_path, capsys, typed, meant):
-    for command in (RUN, ["fit", "absent.csv", "--sensitive=sex", "--out"]):
+    for command in (
+        RUN,
+        ["fit", "absent.csv", "--images=.", "--image-column=file", "--sensitive=sex", "--out"],
+    ):
         assert main([*command, str(tmp_path), "--set", typed]) == 1
         assert f"Did you mean {meant!r}?" in capsys.readouterr().err
 
 
-def test_what_cannot_fit_is_refused_before_any_work(monkeypatch):
+def test_what_cannot_fit_is_refused_before_any_work(monkeypatch, pixel_fit):
     monkeypatch.setattr("fare_lib.memory.memory_limit", lambda device: 2**30)
     monkeypatch.setattr(fitting, "audit", lambda *_, **__: pytest.fail("it began"))
     for changes in ({"method": "fair-infonce"}, {"kernel_leak_weight": 1}):
         with pytest.raises(MemoryError, match="batch of 20,000 needs about .* lower batch_size"):
             run(tiny(rows=None, batch_size=20_000, **changes), **QUIET)
     with pytest.raises(MemoryError, match="lower batch_size"):
-        fit(people(30_000), sensitive="sex", **SMOKE | {"batch_size": 20_000})
-    with pytest.raises(ValueError, match="dimensions must be at most"):
-        fit(people(), sensitive="sex", **SMOKE | {"dimensions": 100_000})
+        pixel_fit("large", encoder="resnet18", size=512)
     assert run(tiny(batch_size=20_000), **QUIET).record["history"]  # 256 rows make a small batch
 
 

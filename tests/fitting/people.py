@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-SMOKE = {"preset": "smoke", "dimensions": 3, "steps": 3, "progress": False}
+SMOKE = {"preset": "smoke", "method": "leace", "progress": False}
 
 
 def people(count=120):

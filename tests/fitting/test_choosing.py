@@ -7,7 +7,7 @@ from PIL import Image
 
 from fare_lib import fit, load_fitted
 from fare_lib.cli import main
-from tests.fitting.people import SMOKE, people
+from tests.fitting.people import people
 
 TABLE = people(1500)
 pytestmark = pytest.mark.usefixtures("brief")
@@ -27,7 +27,6 @@ def test_the_choice_keeps_most_within_the_aim_and_survives_saving(tmp_path):
     assert "was met on held-out rows" in " ".join(str(result).split())
     assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.95
     assert "skill &lt;" in result.to_html() and "<polyline" in result.to_html()
-    assert result.record.keys() == fit(people(), sensitive="sex", **SMOKE).record.keys()
     np.testing.assert_array_equal(load_fitted(tmp_path).embed(TABLE), result.encoder.embed(TABLE))
 
 
@@ -66,9 +65,14 @@ def test_pixels_train_first_and_are_then_erased(tmp_path):
     ("options", "message"),
     [
         ({"leak": 5}, "from 0 to 1"),
-        ({"leak": 0.1, "method": "kde-fare"}, "asks for a trained network"),
+        ({"method": "kde-fare"}, "method=kde-fare asks for a trained network.*leave it out"),
+        ({"dimensions": 2}, "give it with method=transport"),
+        ({"method": "transport", "strength": 2}, "give it with method=cells"),
+        ({"method": "transport", "dimensions": 0}, "dimensions must be a whole number"),
+        ({"images": ".", "image_column": "id", "method": "leace"}, "to erase after training"),
+        ({"images": ".", "image_column": "id", "keep": "hired"}, "give both"),
         ({"keep": "sex"}, "two roles"),
-        ({"method": "transport", "steps": 5}, "steps: not a setting of transport"),
+        ({"method": "transport", "steps": 5}, "steps asks for a trained network"),
         ({"method": "cells", "embeddings": np.ones((1500, 2))}, "does not take embeddings"),
     ],
 )

@@ -6,7 +6,7 @@ from fare_lib.cli import main
 from tests.fitting.people import SMOKE, people
 
 FIT = "fit people.csv --sensitive Sex --label hired --preset smoke --quiet"
-FIT += " --set dimensions=3 --set steps=3"
+FIT += " --method leace"
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_a_spreadsheets_file_gives_the_clean_tables_encoder(fare, tmp_path):
     (tmp_path / "people.csv").write_text(text, encoding="utf-8-sig")
     shown = fare(f"{FIT} --out model")
     assert "named like an identifier" in shown and "sex: nonlinear R2" in shown
-    assert "Saved 120 rows of 3 dimensions" in fare("embed model people.csv --out h.npy")
+    assert "Saved 120 rows of 7 dimensions" in fare("embed model people.csv --out h.npy")
     wanted = fit(people(), sensitive="sex", label="hired", **SMOKE).encoder.embed(people())
     np.testing.assert_array_equal(np.load("h.npy"), wanted)
 
@@ -38,7 +38,7 @@ def test_a_spreadsheets_file_gives_the_clean_tables_encoder(fare, tmp_path):
         assert "an input" in fare(f"embed model people.csv --out {precious} --overwrite", status=1)
     people(5).assign(town="Oslo").to_csv("new.csv")
     assert "such as 'Oslo'" in fare("embed model new.csv --out h.npy --overwrite")
-    assert np.load("h.npy").shape == (5, 3)
+    assert np.load("h.npy").shape == (5, 7)
 
 
 def test_embeddings_go_in_with_or_without_their_table(fare):
@@ -63,7 +63,8 @@ def test_a_dry_run_shows_the_columns_and_writes_nothing(fare, tmp_path):
     [
         (FIT, "--out"),
         (f"{FIT} --out m --set seed=1", "unknown setting"),
-        (f"{FIT} --out m --method fare --set method=cclk", "--set makes it cclk"),
+        (f"{FIT} --out m --set method=cclk", "--set makes it cclk"),
+        (f"{FIT} --out m --set steps=3", "trains one only on images with no backbone"),
         ("embed model people.csv --out h.csv", "must end in .npy"),
         (f"{FIT} --out m --type years", "COL=TYPE"),
         (f"{FIT} --out m --embeddings people.csv", "column 'id' is no dimension"),

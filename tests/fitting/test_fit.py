@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,12 @@ from fare_lib import fit, load_fitted
 from fare_lib.data.adult import load_adult
 from fare_lib.files import load_tree, save_tree, stamp
 from fare_lib.fitting import FitResult, Recipe, column_roles
-from fare_lib.fitting.image_rows import ImageRows
-from fare_lib.fitting.learn import train_network
-from fare_lib.fitting.prepare import Prepared, Rows, split_rows
-from fare_lib.fitting.recipes import preset_recipe
+from fare_lib.fitting.pixels import ImageRows, PixelTraining, balanced_matrix
+from fare_lib.fitting.read import read
 from fare_lib.numerics import seeded
 from tests.fitting.people import SMOKE, people
+
+PIXELS = {"images": ".", "image_column": "name", "method": "kde-fare"}
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +33,10 @@ def leak(report, name):
 
 
 def test_the_defaults_hide_a_proxy_and_keep_the_rest():
-    table, options = people(600), {"sensitive": "sex", "label": "hired", "progress": False}
-    fair = fit(table, steps=100, **options)
-    plain = fit(table, steps=100, method="infonce", **options)
-    assert leak(fair.before, "sex") > 0.7 and leak(plain.after, "sex") > 0.5  # positive controls
-    assert leak(fair.after, "sex") < 0.15
-    assert fair.record["after"]["outcomes"]["accuracy"]["value"] > 0.85
-    assert fair.record["widths_tried"][-1]["on_target"] and not plain.record["widths_tried"]
+    result = fit(people(1500), sensitive="sex", keep="hired", progress=False)
+    assert leak(result.before, "sex") > 0.7  # a positive control
+    assert leak(result.after, "sex") < 0.1
+    assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.95
 
 
 def test_embeddings_lose_a_planted_direction(tmp_path):
@@ -46,7 +44,7 @@ def test_embeddings_lose_a_planted_direction(tmp_path):
     factors = rng.normal(size=(600, 6))
     vectors = factors @ rng.normal(size=(6, 20)) * np.logspace(-3, 3, 20) + 1e4
     table = pd.DataFrame({"age": 40 + 9 * factors[:, 0], "good": factors[:, 1] > 0})
-    options = {"embeddings": vectors, "steps": 100, "progress": False, "out": tmp_path}
+    options = {"embeddings": vectors, "method": "leace", "progress": False, "out": tmp_path}
     result = fit(table, sensitive="age", label="good", **options)
     assert leak(result.before, "age") > 0.95 and leak(result.after, "age") < 0.1
     assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.9
@@ -66,7 +64,7 @@ def test_embeddings_lose_a_planted_direction(tmp_path):
 
 def test_training_reads_neither_labels_nor_held_out_rows(saved):
     result, table = saved[0], people()
-    held = split_rows(table, result.columns, None, drop_blank=False, seed=0).held_out
+    held = read(table, result.columns).held_out.rows
     changed = table.assign(hired=table["hired"].to_numpy()[::-1])
     changed.loc[held, ["skill", "height"]] *= 3
     changed.loc[held, "sex"] = table["sex"][held].to_numpy()[::-1]
@@ -161,7 +159,7 @@ def test_roles_are_inferred_and_can_be_changed():
 def test_each_attribute_weighs_about_the_same():
     table = people()
     columns = column_roles(table, sensitive=["sex", "town"])
-    z = split_rows(table, columns, None, drop_blank=False, seed=0).z
+    z = balanced_matrix(read(table, columns).train.columns)
     assert z.shape[1] == 6 and (z[:, 0] == z[:, 2]).all() and (z[:, 3:].sum(1) == 1).all()
 
 
@@ -170,7 +168,7 @@ def test_blank_attributes_are_dropped_on_request_and_users_text_stays_text():
     table.loc[:4, "<b>sex"] = None
     with pytest.raises(ValueError, match="'<b>sex' is blank in 5 of 120"):
         fit(table, sensitive="<b>sex", **SMOKE)
-    options = {"held_out": table.index >= 80, "drop_blank": True, "method": "untrained"}
+    options = {"held_out": table.index >= 80, "drop_blank": True}
     result = fit(table, sensitive="<b>sex", **options, **SMOKE)
     assert result.record["rows"] == {"train": 75, "held_out": 40, "dropped": 5}
     assert "5 rows with a blank were left out" in str(result)
@@ -201,10 +199,12 @@ def test_blank_attributes_are_dropped_on_request_and_users_text_stays_text():
         ({"backbone": "resnet18"}, "a backbone reads images"),
         ({"preset": "qiuck"}, "choose one of: smoke, quick, cpu, paper"),
         ({"method": "fair"}, "unknown method"),
-        ({"flip": True}, "unknown setting for table input: 'flip'"),
-        ({"strength": -1}, "strength must be zero or a positive"),
-        ({"encoder": "cnn"}, "linear, mlp"),
-        ({"method": "fare", "negatives": 5}, "a setting of kde-fare, not of fare"),
+        ({"corruption": 0.5}, "unknown setting for table input: 'corruption'"),
+        ({"method": "cells", "strength": -1}, "strength must be zero or a positive"),
+        (PIXELS | {"encoder": "mlp"}, "choose one of: lenet, cnn"),
+        (PIXELS | {"size": 64}, "gn-cnn takes 32 pixels"),
+        (PIXELS | {"dimensions": 8}, "unknown setting for pixels input: 'dimensions'"),
+        (PIXELS | {"method": "fare", "negatives": 5}, "a setting of kde-fare, not of fare"),
         ({"label": ["hired", "town"]}, "name one label column, not 2"),
         ({"types": ["years"]}, "types must be a dict"),
         ({"decimal": ","}, "is for CSV files"),
@@ -226,16 +226,16 @@ def test_a_missing_device_is_named(monkeypatch):
         fit(people(), sensitive="sex", accelerator="cuda", **SMOKE)
 
 
-def test_numpy_scalars_serve_as_names_and_settings(monkeypatch, saved, tmp_path):
-    monkeypatch.setattr("fare_lib.fitting.run.audit", lambda *_, **__: saved[0].after)
+def test_numpy_scalars_serve_as_names_and_settings(brief, tmp_path):
     table = people()[["sex", "height", "skill"]].set_axis(range(3), axis=1)
-    options = SMOKE | {"seed": np.int64(1), "dimensions": np.int64(2), "keep_residual": np.True_}
+    options = SMOKE | {"seed": np.int64(1), "dimensions": np.int64(2), "method": "transport"}
     fit(table, sensitive=np.int64(0), out=tmp_path, **options)
     assert load_fitted(tmp_path).embed(table).shape == (120, 2)
 
 
 def test_a_leak_that_was_not_cut_gets_a_warning(saved):
-    record = saved[0].record | {"preset": "quick", "after": saved[0].record["before"]}
+    trained = {"preset": "quick", "recipe": asdict(Recipe()), "history": [{"epoch": 1, "loss": 1}]}
+    record = saved[0].record | trained | {"after": saved[0].record["before"]}
     assert "sex is NOT hidden" in str(FitResult(saved[0].encoder, record))
     record["after"] = copy.deepcopy(record["before"])
     for probe in ("linear", "nonlinear"):
@@ -271,9 +271,13 @@ def test_no_batch_is_short(rows):
 
 def test_a_broken_fit_on_pixels_resumes_exactly(tmp_path, monkeypatch):
     pixels = torch.randint(256, (40, 3, 32, 32), generator=seeded(0), dtype=torch.uint8)
-    rows = Rows(np.arange(40), np.arange(0), torch.arange(40.0)[:, None], [], np.arange(40))
-    given = (preset_recipe("pixels", "smoke", {"epochs": 3}), Prepared(pixels, None, {}), rows)
-    whole, calls, views = train_network(*given, seed=0)[0], [], ImageRows.views
+    calls, views = [], ImageRows.views
+
+    def trained(checkpoint=None):
+        z = torch.arange(40.0)[:, None]
+        training = PixelTraining(Recipe(epochs=3), pixels, z, 0, torch.device("cpu"))
+        training.run(checkpoint, "cpu", progress=False)
+        return training.network(pixels / 255).detach()
 
     def fail_once(*arguments):
         calls.append(None)
@@ -281,16 +285,17 @@ def test_a_broken_fit_on_pixels_resumes_exactly(tmp_path, monkeypatch):
             raise MemoryError
         return views(*arguments)
 
+    whole = trained()
     monkeypatch.setattr(ImageRows, "views", fail_once)
     with pytest.raises(MemoryError):
-        train_network(*given, seed=0, checkpoint=tmp_path / "saved")
-    resumed = train_network(*given, seed=0, checkpoint=tmp_path / "saved")[0]
+        trained(tmp_path / "saved")
+    resumed = trained(tmp_path / "saved")
     assert len(calls) == 4
-    np.testing.assert_array_equal(resumed.apply(pixels), whole.apply(pixels))
+    np.testing.assert_array_equal(resumed, whole)
 
 
 @pytest.mark.parametrize("backbone", [None, "resnet18"])
-def test_images_join_by_name_and_survive_saving(tmp_path, monkeypatch, backbone):
+def test_images_join_by_name_and_survive_saving(tmp_path, monkeypatch, backbone, brief):
     monkeypatch.setattr(
         "fare_lib.fitting.inputs.extract", lambda name, images: images[..., ::28, ::28].flatten(1)
     )
@@ -315,8 +320,9 @@ def test_a_persons_rows_stay_on_one_side_and_the_label_may_be_a_number(brief):
     table = pd.DataFrame(rng.normal(size=(300, 4))[person], columns=["a", "b", "c", "pay"])
     table = table.assign(who=[f"p{number}" for number in person], sex=person % 2)
     roles = {"sensitive": "sex", "label": "pay", "person": "who"}
-    rows = split_rows(table, column_roles(table, **roles), None, drop_blank=False, seed=0)
-    assert not set(person[rows.train]) & set(person[rows.held_out]) and len(rows.held_out) == 360
+    data = read(table, column_roles(table, **roles))
+    train, held = data.train.rows, data.held_out.rows
+    assert not set(person[train]) & set(person[held]) and len(held) == 360
     result = fit(table, **roles, preset="smoke", progress=False)
     assert result.columns["role"]["who"] == "person" and result.record["after"]["people"] == 90
     assert "pay: R2" in str(result) and "gap in mean error" in result.to_html()

@@ -9,7 +9,6 @@ from lightning.pytorch import Callback, Trainer
 from torch.utils._python_dispatch import _disable_current_modes
 
 from fare_lib.experiments.tasks import colormnist, groups
-from fare_lib.fitting import learn
 from fare_lib.fitting import run as fitting
 from tests.gpu.simulated import simulated_cuda
 
@@ -69,8 +68,8 @@ def small_card(cuda):
 @pytest.fixture
 def quick_probes(monkeypatch):
     """Take the simulation's overhead off the probes. They are given NumPy arrays alone."""
-    probes = [(colormnist, "probe_all"), (groups, "_probe"), (learn, "strongest_leaks")]
-    for module, name in [*probes, (fitting, "audit"), (fitting, "choose")]:
+    probes = [(colormnist, "probe_all"), (groups, "_probe")]
+    for module, name in [*probes, (fitting, "audit"), (fitting, "erase")]:
         monkeypatch.setattr(module, name, unsimulated(getattr(module, name)))
 
 

@@ -205,19 +205,22 @@ def only_once(calls, z, *_):
 @pytest.mark.parametrize("kind", ["table", "embeddings", "pixels"])
 def test_fit_and_embed(steps, tmp_path, kind):
     table, rng = people(72).assign(file=lambda t: t["name"] + ".png"), np.random.default_rng(0)
-    given, options = {}, SMOKE | {"batch_size": 16}
+    given, options = {}, SMOKE
     if kind == "embeddings":
         given = {"embeddings": rng.normal(size=(len(table), 8))}
     elif kind == "pixels":
         for file in table["file"]:
             Image.fromarray(rng.integers(255, size=(9, 9, 3), dtype=np.uint8)).save(tmp_path / file)
-        given, options = {"images": tmp_path}, options | {"image_column": "file"}
-        del options["dimensions"]
+        given, options = (
+            {"images": tmp_path},
+            options | {"image_column": "file", "method": "kde-fare", "batch_size": 16},
+        )
     result = fit(table, sensitive="sex", out=tmp_path / "out", **given, **options)
     assert result.record["hardware"]["device"] == torch.cuda.get_device_name()
     h = load_fitted(tmp_path / "out").embed(table, **given)
     assert np.isfinite(h).all() and np.array_equal(h, result.encoder.embed(table, **given))
-    steps()
+    if kind == "pixels":  # the others train no network
+        steps()
 
 
 @pytest.mark.parametrize(("accelerator", "wanted"), [("auto", "cuda"), ("cpu", "cpu")])
@@ -238,7 +241,7 @@ def test_a_pretrained_backbone_runs_in_float32_where_it_is_told_to(
     table.to_csv(rows := tmp_path / "rows.csv", index=False)
     shared = [str(rows), "--images", str(tmp_path), "--accelerator", accelerator, "--out"]
     own = ["--image-column=file", "--sensitive=sex", "--backbone=dinov2-small", "--preset=smoke"]
-    own += ["--set=size=28", "--set=dimensions=2", "--set=steps=2"]
+    own += ["--set=size=28", "--method=leace"]
     assert main(["fit", *shared, str(tmp_path / "out"), *own]) == 0
     assert main(["embed", str(tmp_path / "out"), *shared, str(tmp_path / "h.npy")]) == 0
     assert seen == {(wanted, torch.float32)}

@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fare_lib.fitting.image_rows import ImageRows
+from fare_lib.fitting.pixels import ImageRows
 from fare_lib.reading.images import find_images, read_images
 from fare_lib.views.crop import Crop
 

@@ -144,7 +144,7 @@ def test_every_kind_of_table_gives_one_encoder():
     table = people()
     table.to_excel("t.xlsx", index=False, startrow=2)
     table.to_parquet("t.parquet")
-    options = {"sensitive": "sex", "method": "untrained", **SMOKE}
+    options = {"sensitive": "sex", **SMOKE}
     wanted = fit(table, **options).encoder.embed(table)
     for source in ("t.xlsx", "t.parquet", pl.from_pandas(table)):
         np.testing.assert_array_equal(fit(source, **options).encoder.embed(source), wanted)
