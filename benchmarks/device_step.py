@@ -12,7 +12,7 @@ import argparse
 from lightning.pytorch import Callback
 
 from fare_lib.experiments import preset_settings, run
-from fare_lib.studies.celeba import scratch_rows
+from fare_lib.studies.paper import table_2
 from tests.gpu.simulated import simulated_cuda
 
 #: What we assume of an H100: 80% of its 3 TB/s, 40% of its 800 TFLOP/s in bfloat16, and the time
@@ -55,7 +55,7 @@ def main() -> None:
     flop = 2 * schedule.batch_size * FLOP_A_VIEW
     step = max(operations * LAUNCH_SECONDS, traffic / BYTES_A_SECOND + flop / FLOP_A_SECOND)
     one_run = step * schedule.epochs * schedule.steps_per_epoch(TRAINING_FACES) + PAUSE_SECONDS
-    runs = len(scratch_rows("paper")) - 1  # the control is not trained
+    runs = len(table_2()) - 1  # the control is not trained
     hours = (runs * one_run + SCORING_SECONDS) / 3600
     print(f"Counted: {operations} operations and {traffic / 1e9:.1f} GB of memory traffic a step.")
     print(

@@ -16,6 +16,7 @@ _HOMES = {
     "erasing": "CellEraser LinearEraser TransportEraser load_eraser",
     "auditing": "audit certify",
     "fitting": "fit load_fitted",
+    "studies": "compare",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from fare_lib.losses import *  # noqa: F403
     from fare_lib.models import *  # noqa: F403
     from fare_lib.scoring import *  # noqa: F403
+    from fare_lib.studies import *  # noqa: F403
     from fare_lib.weightings import *  # noqa: F403
 else:
 

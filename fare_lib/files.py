@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 #: The newest version of each stored format. Every older version must keep opening.
 FORMAT_VERSIONS = {
-    "record": 1,
+    "record": 2,  # from version 2, it names its classifier; in a study, it may lack its history
     "encoder": 1,
     "checkpoint": 2,  # from version 2, it may fall inside an epoch
     "benchmark": 1,

@@ -84,6 +84,18 @@ def load_study(path: str | Path, kind: str = "record") -> list[Record]:
     return records
 
 
+def load_records(path: Path) -> list[Record]:
+    """Open a study's file, or a folder with a record for each run, as a sweep leaves."""
+    if path.is_dir():
+        return [load_record(file) for file in sorted(path.glob("*-seed*.json"))]
+    return load_study(path)
+
+
+def fingerprints(record: Record) -> tuple[str, ...]:
+    """Return the hashes of the rows that a run was trained on and scored on."""
+    return tuple(part["fingerprint"] for part in record["data"].values())
+
+
 def after_erasure(record: Record) -> Record:
     """Return a run with ``erase`` as if it had ended with LEACE: its label and scores say so."""
     return record | record["erased"] | {"label": f"{record['label']} + LEACE"}

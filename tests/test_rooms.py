@@ -36,4 +36,4 @@ def test_a_package_imports_only_from_those_above_it():
 def test_training_and_the_baselines_know_no_data_set():
     names = {f"data.{name}" for name in ("colormnist", "mnist", "celeba", "adult", "compas")}
     knowing = {path.parts[0] for path, module in imports() if module in names}
-    assert knowing == {"data", "experiments", "studies"}
+    assert knowing == {"data", "experiments"}

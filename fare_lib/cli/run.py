@@ -11,9 +11,8 @@ def add_command(commands: Any) -> None:
     """Add this command to the parser's subcommands."""
     run = commands.add_parser("run", help="train one encoder and probe it")
     run.set_defaults(handler=_run)
-    run.add_argument(
-        "experiment", help="such as colormnist, celeba, celeba-adapter, adult or compas"
-    )
+    names = "colormnist, celeba, celeba-adapter, adult or compas"
+    run.add_argument("experiment", help=f"such as {names}; or a record (.json), to run it again")
     methods = "infonce, fair-infonce, cclk, fare, sparse-fare, kde-fare, a baseline or untrained"
     run.add_argument("--method", default="kde-fare", help=f"{methods} (default: %(default)s)")
     folder = "the run's folder; a broken run resumes there (default: a new one under runs/)"
@@ -24,11 +23,20 @@ def add_command(commands: Any) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from fare_lib.experiments import preset_settings, run
+    from fare_lib.experiments import Settings, load_record, preset_settings, run
     from fare_lib.experiments.tasks import TASKS
 
-    settings = preset_settings(options.experiment, options.method, options.preset)
-    settings = settings.changed(**{"seed": options.seed, **dict(options.set)})
+    if not options.experiment.endswith(".json"):
+        start = options.experiment, options.method, options.preset
+        settings = preset_settings(*start, seed=options.seed)
+    elif (options.method, options.preset, options.seed) != ("kde-fare", "quick", 0):
+        raise ValueError("a record holds its own method, preset and seed; change them with --set")
+    else:
+        record = load_record(options.experiment)
+        if record.get("custom_criterion"):
+            raise ValueError(f"{record['label']} is a loss of your own, so run it from Python")
+        settings = Settings.from_dict(record["settings"])
+    settings = settings.changed(**dict(options.set))
     name = f"{settings.experiment}-{settings.method}-{settings.preset}-{settings.key}"
     out = options.out or Path("runs") / name
     result = run(

@@ -13,7 +13,7 @@ import numpy as np
 from fare_lib.devices import training_device
 from fare_lib.experiments.assembly import build_module, run_bytes
 from fare_lib.experiments.settings import METHOD_VERSIONS, Settings
-from fare_lib.experiments.tasks import TASKS
+from fare_lib.experiments.tasks import task_of
 from fare_lib.experiments.tasks.base import embed_splits
 from fare_lib.files import stamp
 from fare_lib.folders import all_or_none, claimed
@@ -58,7 +58,7 @@ def load_splits(settings: Settings, accelerator: str = "auto") -> tuple[Any, Any
 
     A pretrained backbone's features are worked out on ``accelerator``.
     """
-    training, held_out = TASKS[settings.experiment].load(settings, accelerator)
+    training, held_out = task_of(settings).load(settings, accelerator)
     return training.subset(slice(settings.rows)), held_out.subset(slice(settings.rows))
 
 
@@ -124,7 +124,7 @@ def _train_and_score(
     resumed = checkpoint is not None and checkpoint.exists()
     label = settings.label.replace(settings.method, custom or settings.method, 1)
 
-    task, load = TASKS[settings.experiment], partial(load_splits, accelerator=accelerator)
+    task, load = task_of(settings), partial(load_splits, accelerator=accelerator)
     shown = training, held_out = load(settings)
     if settings.data.assumed:  # the method takes other attributes to be the protected ones
         others = load(settings.changed(protected=settings.data.assumed))

@@ -1,8 +1,6 @@
 """Everything that decides a run's result."""
 
-import hashlib
 import inspect
-import json
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -17,7 +15,7 @@ from fare_lib.checks import (
 )
 from fare_lib.data.distort import Distortion
 from fare_lib.data.options import DataOptions
-from fare_lib.experiments.tasks import TASKS
+from fare_lib.experiments.keys import UNSTATED, settings_key
 from fare_lib.losses.criterion import ContrastiveLoss
 from fare_lib.losses.methods import METHODS, UNTRAINED, make_loss
 from fare_lib.losses.penalty import PENALTIES, penalty_weights
@@ -57,7 +55,7 @@ class Settings:
             under a spurious correlation, neighbours and recovered colours; otherwise, the
             equalised probes.
         score_every: Add scores to the history after every so many epochs. They pick nothing.
-        equalise: Take the metrics from the equalised probe of this strength, not the plain one.
+        equalise: Take the metrics from the equalised probe of this strength, and no other.
         adam_probe: On CelebA, fit the plain and balanced probes as the paper does, not by L-BFGS.
         top_k: Weight the anchors as Chai and Wang do, by the loss of this share of the labelled
             rows, the worst ones. See :class:`~fare_lib.training.ReweightedModule`.
@@ -102,7 +100,6 @@ class Settings:
     large_probe: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("experiment", self.experiment, TASKS)
         check_choice("method", self.method, RUN_METHODS)
         check_choice("split", self.split, ("test", "validation"))
         check_choice("encoder", self.encoder, ENCODERS)
@@ -118,18 +115,8 @@ class Settings:
             check_count("rows", self.rows, least=64)
         if self.method == UNTRAINED:
             object.__setattr__(self, "schedule", replace(self.schedule, epochs=0))
-        self._check_task()  # now, not after the data have loaded
         self._check_combination()
         self._check_reweighting()
-
-    def _check_task(self) -> None:
-        """Refuse a setting that only other data sets read."""
-        others = {name for task in TASKS.values() for name in task.takes}
-        for name in sorted(others - set(TASKS[self.experiment].takes)):
-            owner = self if hasattr(self, name) else self.data
-            default = PARTS[name]() if name in PARTS else getattr(type(owner), name)
-            if getattr(owner, name) != default:
-                raise ValueError(f"{self.experiment} takes no {name}")
 
     def _check_combination(self) -> None:
         penalised = penalty_weights(self) or self.adversary_weight
@@ -216,39 +203,26 @@ class Settings:
         extras = {
             **{PENALTIES[name].label: True for name in penalty_weights(self)},
             "adversary": self.adversary_weight,
-            "neighbourhood batches": self.schedule.neighbourhood,
             "recolouring": self.recolour,
             "CGL": self.data.guess_groups,
             "reweighting": self.top_k,
         }
         used = [name for name, value in extras.items() if value and self.schedule.epochs]
         shown = f" (shown {self.data.assumed})" if self.data.assumed else ""
-        return (
-            " + ".join([self.method, *used, *(["equalised probe"] if self.equalise else [])])
-            + shown
-        )
+        if self.equalise:
+            used.append("equalised probe")
+        return " + ".join([self.method, *used]) + shown
 
     @property
     def key(self) -> str:
         """A hash of the settings and the method's version, which names the run's record."""
-        # Fields at their defaults are left out, so that adding a field changes no existing key.
-        differences = _differences(asdict(self), asdict(Settings()))
-        text = json.dumps([differences, METHOD_VERSIONS[self.method]], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:10]
+        return settings_key(asdict(self), METHOD_VERSIONS[self.method])
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        """Rebuild the settings that a record stores."""
-        parts = {part: kind(**stored.get(part, {})) for part, kind in PARTS.items()}
-        return cls(**(stored | parts))
-
-
-def _differences(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    found = {}
-    for name, value in values.items():
-        if name in defaults and value == defaults[name]:
-            continue
-        if isinstance(value, dict):
-            value = _differences(value, defaults[name])
-        found[name] = int(value) if isinstance(value, float) and value.is_integer() else value
-    return found
+        """Rebuild the settings that a record stores, so that it can be run again."""
+        parts = {part: UNSTATED[part] | stored.get(part, {}) for part in PARTS}
+        if parts["schedule"].pop("neighbourhood") is not None:
+            raise ValueError("this run used neighbourhood batches, which can no longer be trained")
+        built = {part: PARTS[part](**values) for part, values in parts.items()}
+        return cls(**UNSTATED | stored | built)

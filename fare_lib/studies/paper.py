@@ -1,14 +1,17 @@
 """The papers' own tables at the ``paper`` preset: their rows by name, and which to run first."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from fare_lib.experiments import Settings, load_record, preset_settings, record_path
-from fare_lib.records import Record
-from fare_lib.studies import celeba, colormnist, demographics
-from fare_lib.studies.tuning import Changes, NamedRuns, with_seeds
+from fare_lib.experiments import Settings, preset_settings
+from fare_lib.experiments.settings import METHOD_VERSIONS
+from fare_lib.records import Record, fingerprints, load_records
+from fare_lib.weightings import KERNELS
 
+Changes = dict[str, Any]
 SEEDS = range(3)
 #: Where ``fare reproduce`` keeps its records, and where the chapters look for them.
 RERUN = Path("runs", "rerun")
@@ -19,11 +22,21 @@ CHAI_WANG: Changes = {"size": 64, "colour_strength": 0.5, "blur": False, "score_
 CHAI_WANG |= {"optimizer": "adam", "learning_rate": 1e-3, "warmup": 0.0}
 
 
+def tables_1_and_3() -> dict[str, Settings]:
+    """The control, Table 1's methods, and Table 3's other way to be sparse."""
+    methods = ("untrained", "infonce", "fair-infonce", "cclk", "fare", "sparse-fare")
+    rows = {name: preset_settings("colormnist", name, "paper") for name in methods}
+    return rows | {"sparse-fare, intra": rows["sparse-fare"].changed(adjacent=False)}
+
+
 def table_2() -> dict[str, Settings]:
     """The main comparison first, then the control, then CCLK's other kernels."""
-    rows = celeba.scratch_rows("paper")
-    first = ("infonce", "fare", "sparse-fare", "kde-fare", "cclk, cosine", "untrained")
-    return {name: rows[name] for name in first} | rows
+    methods = ("infonce", "fare", "sparse-fare", "kde-fare")
+    rows = {name: preset_settings("celeba", name, "paper") for name in methods}
+    kernels = {f"cclk, {k}": preset_settings("celeba", "cclk", "paper", kernel=k) for k in KERNELS}
+    rows["cclk, cosine"] = kernels["cclk, cosine"]
+    rows["untrained"] = preset_settings("celeba", "untrained", "paper")
+    return rows | kernels
 
 
 def table_4() -> dict[str, Settings]:
@@ -37,14 +50,14 @@ def table_4() -> dict[str, Settings]:
     return rows | {"kde-fare, missing": missing}
 
 
-def chai_wang_table(problem: str) -> dict[str, Settings]:
-    """Return the rows of ``table_5`` or ``table_6``, untuned, and the control."""
-    _, changes, wrong, _ = demographics.PROBLEMS[problem]
-    shared = CHAI_WANG | {name: changes.get(name) for name in ("target", "protected")}
-    plain: Changes = {"labelled": demographics.LABELLED, "temperature": 0.5}
+def chai_wang_table(target: str | None, protected: str, wrong: str) -> dict[str, Settings]:
+    """Return the rows of Table 5 or 6, untuned, and the control."""
+    shared = CHAI_WANG | {"target": target, "protected": protected}
+    # Their script labels 16% of all rows, which is a fifth of those outside the test set.
+    plain: Changes = {"labelled": 0.2, "temperature": 0.5}
     rows: dict[str, Changes] = {
         "infonce": plain,
-        "reweighting": plain | {"method": "infonce", "top_k": demographics.TOP_K},
+        "reweighting": plain | {"method": "infonce", "top_k": 0.5},
         "untrained": plain,
         **dict.fromkeys(("supervised", "chi-square-dro", "arl", "hardt", "tac"), {}),
         **{f"{name}, wrong": {"method": name, "assumed": wrong} for name in ("hardt", "tac")},
@@ -68,37 +81,60 @@ class Table:
     rows: Callable[[], dict[str, Settings]]
     is_main: bool = False
 
-    def runs(self) -> NamedRuns:
+    def runs(self) -> list[tuple[str, Settings]]:
         """Return every run with its row's name, seed by seed."""
-        return with_seeds(self.rows(), SEEDS)
+        rows = self.rows()
+        return [(name, run.changed(seed=seed)) for seed in SEEDS for name, run in rows.items()]
 
 
 TABLES = {
     "celeba-paper": Table("Table 2 and Figure 3", table_2, is_main=True),
-    "paper-test": Table("Tables 1 and 3", colormnist.paper_rows, is_main=True),
+    "paper-test": Table("Tables 1 and 3", tables_1_and_3, is_main=True),
     "partial-paper": Table("Table 4", table_4),
-    "table5-paper": Table("Chai and Wang's Table 5", lambda: chai_wang_table("table_5")),
-    "table6-paper": Table("Chai and Wang's Table 6", lambda: chai_wang_table("table_6")),
+    "table5-paper": Table(
+        "Chai and Wang's Table 5", lambda: chai_wang_table(None, "Male", wrong="Young")
+    ),
+    "table6-paper": Table(
+        "Chai and Wang's Table 6", lambda: chai_wang_table("Male", "Young", wrong="Smiling")
+    ),
 }
 
 
 def table_records(study: str, *roots: str | Path) -> dict[str, list[Record]]:
     """Return the records that a table has so far, by row and in the order of their seeds.
 
-    Each run's comes from the first of ``roots`` that holds one. Later roots fill gaps only with
-    runs on the same data, so a subset's results are never pooled with the whole set's.
+    They all come from the same data, and have the same ``changes`` to the table's settings.
+    Unchanged runs are preferred, then the earliest of ``roots``, and then the largest number.
+    Later roots only fill gaps.
     """
-    runs, data = TABLES[study].runs(), None
-    found: dict[tuple[str, int], Record] = {}
-    for root in roots:
-        for name, settings in runs:
-            if (path := record_path(settings, Path(root, study))).exists():
-                record = load_record(path)
-                sizes = {split: part["rows"] for split, part in record["data"].items()}
-                if sizes == (data := data or sizes):
-                    found.setdefault((name, settings.seed), record)
-    rows: dict[str, list[Record]] = {}
-    for name, settings in runs:
-        if record := found.get((name, settings.seed), {}):
-            rows.setdefault(name, []).append(record)
-    return rows
+    alike: dict[tuple[object, ...], dict[tuple[str, int], Record]] = {}
+    first_root: dict[tuple[object, ...], int] = {}
+    for number, root in enumerate(roots):
+        for name, record in _records_by_row(study, Path(root)):
+            kind = json.dumps(record.get("changes") or {}, sort_keys=True), fingerprints(record)
+            alike.setdefault(kind, {}).setdefault((name, record["settings"]["seed"]), record)
+            first_root.setdefault(kind, number)
+
+    def rank(kind: tuple[object, ...]) -> tuple[int, ...]:
+        records = list(alike[kind].values())
+        only_controls = not any(record["settings"]["schedule"]["epochs"] for record in records)
+        return only_controls, bool(records[0].get("changes")), first_root[kind], -len(records)
+
+    found = alike[min(alike, key=rank)] if alike else {}
+    rows = {
+        name: [found[row, seed] for row, seed in sorted(found) if row == name]
+        for name in TABLES[study].rows()
+    }
+    return {name: records for name, records in rows.items() if records}
+
+
+def _records_by_row(study: str, root: Path) -> Iterator[tuple[str, Record]]:
+    names = {run.key: name for name, run in TABLES[study].runs()}
+    places = [path for path in (root / study, root / f"{study}.jsonl") if path.exists()]
+    for record in (record for path in places for record in load_records(path)):
+        is_current = record["method_version"] == METHOD_VERSIONS.get(record["settings"]["method"])
+        if record.get("changes") and record.get("row") in names.values() and is_current:
+            yield record["row"], record
+        if record["key"] in names:  # even after changes, such as the epochs of the control
+            unchanged = record | {"changes": {}} if record.get("changes") else record
+            yield names[record["key"]], unchanged

@@ -26,7 +26,7 @@ def counted(values: Iterable[int], noun: str) -> str:
     """
     ordered = sorted(values)
     ends = dict.fromkeys([ordered[0], ordered[-1]])
-    return f"{' to '.join(f'{end:,}' for end in ends)} {noun}{'s' * (ordered[-1] != 1)}"
+    return f"{' to '.join(f'{end:,}' for end in ends)} {noun if ordered[-1] == 1 else noun + 's'}"
 
 
 def describe_runs(rows: Iterable[list[Record]], noun: str) -> str:
@@ -38,9 +38,9 @@ def describe_runs(rows: Iterable[list[Record]], noun: str) -> str:
     """
     rows = list(rows)
     records = [record for row in rows for record in row]
-    trained = [record for record in records if record["history"]] or records
+    trained = [record for record in records if _epochs(record)] or records
     sizes = [[part["rows"] for part in record["data"].values()] for record in records]
-    epochs = counted((len(record["history"]) for record in trained), "epoch")
+    epochs = counted(map(_epochs, trained), "epoch")
     text = (
         f"Each row has {counted(map(len, rows), 'seed')}. A run trained for {epochs} on "
         f"{counted((size[0] for size in sizes), noun)}, and was scored on "
@@ -51,12 +51,18 @@ def describe_runs(rows: Iterable[list[Record]], noun: str) -> str:
         count = sum(_hardware(record) == place for record in records)
         text += f" {counted([count], 'run')} used {place}"
         # On a shared processor, only the run's own time says anything. A resumed run saw a part.
-        clock = "cpu_seconds" if "processor" in place else "seconds"
-        if times := [record["time"][clock] for record in own if not record["time"]["resumed"]]:
-            unit = " of processor time" * (clock == "cpu_seconds")
-            text += f", where the median one took {duration(statistics.median(times))}{unit}"
+        on_cpu = "processor" in place
+        clock, unit = ("cpu_seconds", " of processor time") if on_cpu else ("seconds", "")
+        times = [record["time"][clock] for record in own if not record["time"]["resumed"]]
+        if times:
+            which = "it" if count == 1 else "the median one"
+            text += f", where {which} took {duration(statistics.median(times))}{unit}"
         text += "."
     return text
+
+
+def _epochs(record: Record) -> int:
+    return record["settings"]["schedule"]["epochs"]
 
 
 def _hardware(record: Record) -> str:

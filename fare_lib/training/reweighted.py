@@ -67,7 +67,7 @@ class ReweightedModule(ContrastiveModule):
             raise ValueError("reweighting needs the dense form of the loss; leave out tiled=true")
         if hasattr(criterion.weighting, "tiled"):
             criterion.weighting.tiled = False  # type: ignore[assignment]
-        needs_z = self.penalised or schedule.neighbourhood or hasattr(data, "edited_views")
+        needs_z = self.penalised or hasattr(data, "edited_views")
         if isinstance(criterion.weighting, Uniform) and not needs_z:
             # Not even the history may read an attribute. Data that can edit z are made from it.
             self.data = replace(data, z=torch.zeros(data.z.shape))

@@ -21,7 +21,6 @@ class Schedule:
         learning_rate: The peak rate. It follows the lower of a linear ramp and a cosine decay.
         weight_decay: Applied to every parameter.
         warmup: The ramp's length, as a share of all steps.
-        neighbourhood: Build batches from runs of this many rows with similar attributes.
         mixed_precision: Run the encoder in bfloat16 on a processor that has instructions for it.
             CUDA always trains in mixed precision.
 
@@ -35,7 +34,6 @@ class Schedule:
     learning_rate: float = 2e-3
     weight_decay: float = 0.0
     warmup: float = 0.05
-    neighbourhood: int | None = None
     mixed_precision: bool = False
 
     def __post_init__(self) -> None:
@@ -46,8 +44,6 @@ class Schedule:
         check_positive("weight_decay", self.weight_decay, or_zero=True)
         check_positive("warmup", self.warmup, or_zero=True)
         check_flag("mixed_precision", self.mixed_precision)
-        if self.neighbourhood is not None:
-            check_count("neighbourhood", self.neighbourhood, least=2)
 
     def steps_per_epoch(self, rows: int, ranks: int = 1) -> int:
         """Count an epoch's batches. A last one without a row for each rank, or two, is skipped."""

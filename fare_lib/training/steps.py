@@ -9,7 +9,6 @@ from torch import Tensor
 
 from fare_lib.models import Encoder
 from fare_lib.numerics import seeded
-from fare_lib.training.batches import epoch_order
 from fare_lib.training.schedule import Schedule
 from fare_lib.views.stream import prefetch
 
@@ -103,7 +102,7 @@ class StepModule(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         generator = seeded(self.seed, self.current_epoch)
-        order = epoch_order(self.data.z.cpu(), self.schedule.neighbourhood, generator)
+        order = torch.randperm(len(self.data.z), generator=generator)
         self.cpu_batches = order.split(self.schedule.batch_size)
         self.batches = order.to(self.device).split(self.schedule.batch_size)
         self.prefetched = 0

@@ -3,15 +3,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.stats import f_oneway, ks_2samp
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2.functional import resized_crop
 
 from fare_lib.data import Crop, load_colormnist
 from fare_lib.numerics import seeded
-from fare_lib.training.batches import epoch_order
 from fare_lib.views.crop import resample
 
 DATA = load_colormnist("train")
@@ -67,16 +64,3 @@ def test_a_crop_has_torchvisions_pixels_away_from_its_rim(mode, number):
     maps = torch.tensor([[0.75, 0.0, -0.25], [0.0, 0.5, 0.0]]).expand(4, 2, 3)
     inner = (..., slice(4, -4), slice(4, -4))
     torch.testing.assert_close(resample(images, maps, 32, mode)[inner], wanted[inner])
-
-
-@given(rows=st.integers(2, 200), neighbourhood=st.none() | st.integers(2, 64))
-def test_an_epoch_visits_every_row_once(rows, neighbourhood):
-    order = epoch_order(DATA.z[:rows], neighbourhood, seeded(0))
-    assert sorted(order.tolist()) == list(range(rows))
-
-
-def test_neighbourhoods_are_close_in_colour():
-    def spread(neighbourhood):
-        return DATA.z[epoch_order(DATA.z, neighbourhood, seeded(0))].view(-1, 16, 3).std(1).mean()
-
-    assert spread(16) < 0.15 * spread(None)

@@ -11,9 +11,11 @@ import torch
 from lightning.pytorch import Callback
 from PIL import Image
 
-from fare_lib import ContrastiveLoss, Weighting, fit, make_loss
+from fare_lib import ContrastiveLoss, Weighting, fit
 from fare_lib.cli import main
+from fare_lib.data import load_adult
 from fare_lib.experiments import load_record, preset_settings, record_path, run, sweep
+from fare_lib.experiments.tasks import TASKS
 from fare_lib.fitting import run as fitting
 from fare_lib.folders import locked
 from fare_lib.records import write_record
@@ -213,23 +215,43 @@ def test_a_students_criterion_has_its_own_records_and_starts_afresh_for_each_see
     assert mine.weighting.scale == 1 and both[0]["history"][-1]["scale"] != 1
     (alone,) = sweep(runs[1:], tmp_path / "b", criterion=lambda _: manhattan(), **options)
     assert alone["history"] == both[1]["history"]
-    assert sweep(runs, tmp_path / "a", criterion=manhattan(), **options) == both  # times and all
+    assert sweep(runs, tmp_path / "a", criterion=manhattan(), reuse=True, **options) == both
 
 
-def test_a_criterions_record_follows_its_options_state_and_code():
-    edited, moved = manhattan(), manhattan()
-    type(edited.weighting).logits = lambda self, z: -(z - z.T).square()
-    moved.weighting.scale.data += 1
-    built_in = [make_loss("fare", rho=rho, temperature=t) for rho, t in ((1, 1), (2, 1), (1, 2))]
-    criteria = [None, manhattan(), manhattan(2.0), edited, moved, *built_in]
-    assert len({record_path(tiny(), ".", one) for one in criteria}) == len(criteria)
+def test_a_students_code_is_trained_again_and_its_earlier_record_stays(tmp_path):
+    runs, options = [tiny("infonce", protected="age")], {"work": tmp_path / "work", **QUIET}
+    first, second = (sweep(runs, tmp_path, criterion=manhattan(p), **options) for p in (1, 2))
+    assert first[0]["history"] != second[0]["history"]
+    assert [*first, *second] == [load_record(p) for p in sorted(tmp_path.glob("*.json"))[::-1]]
+    assert sweep(runs, tmp_path, criterion=manhattan(), reuse=True, **options) == second
+    for reuse, steps in ((False, 8), (False, 8), (True, 0)):
+        sweep(runs, tmp_path, callbacks=[counter := At(0, None)], reuse=reuse, **options)
+        assert counter.steps == steps
 
 
 def test_a_custom_record_under_a_methods_name_is_not_taken_for_that_method(tmp_path):
     record = run(tiny("infonce"), criterion=manhattan(), **QUIET).record
-    write_record(record_path(tiny("infonce"), tmp_path), record)
-    with pytest.raises(ValueError, match="trained with Manhattan, not infonce"):
-        sweep([tiny("infonce")], tmp_path)
+    write_record(path := record_path(tiny("infonce"), tmp_path), record)
+    (found,) = sweep([tiny("infonce")], tmp_path, work=tmp_path / "work", **QUIET)
+    assert found["label"] == "infonce" and load_record(path) == record
+
+
+def test_a_sweep_takes_no_record_from_other_data_and_replaces_none(tmp_path, monkeypatch):
+    runs, options = [tiny("untrained")], {"work": tmp_path / "work", **QUIET}
+    ours = sweep(runs, tmp_path, **options)
+    with monkeypatch.context() as other, pytest.warns(RuntimeWarning, match="another copy"):
+        other.setattr(TASKS["adult"], "read", lambda split: load_adult(split)[::-1])
+        theirs = sweep(runs, tmp_path, **options)
+        assert theirs[0]["data"] != ours[0]["data"] and sweep(runs, tmp_path) == theirs
+    with pytest.warns(RuntimeWarning, match="another copy"):
+        assert sweep(runs, tmp_path) == ours
+
+
+def test_finished_runs_need_no_data(tmp_path, drawn_celeba):
+    runs = [preset_settings("celeba", "untrained", "smoke")]
+    records = sweep(runs, tmp_path / "records", work=tmp_path / "work", **QUIET)
+    shutil.rmtree(tmp_path / "data" / "celeba")
+    assert sweep(runs, tmp_path / "records") == records
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 import json
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from fare_lib import METHODS, make_loss
+from fare_lib.cli import main
 from fare_lib.experiments import (
     PRESETS,
     Settings,
@@ -19,11 +22,13 @@ from fare_lib.experiments import (
     to_frame,
 )
 from fare_lib.experiments import settings as settings_module
+from fare_lib.experiments.keys import UNSTATED
 from fare_lib.models import load_encoder
+from fare_lib.records import write_record
 from fare_lib.scoring.probes import probe_all
 from fare_lib.training import embed
 
-RESULTS = Path(__file__).parents[2] / "notebooks" / "results"
+FIRST_RELEASE = Path(__file__).parents[1] / "stored" / "v1"
 QUIET = {"progress": False, "accelerator": "cpu"}
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -34,8 +39,10 @@ def tiny(method="kde-fare", **changes):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_trains(method):
-    history = run(tiny(method, epochs=3), **QUIET).record["history"]
-    assert history[-1]["loss"] < history[0]["loss"]
+    def last_loss(**changes):
+        return run(tiny(method, epochs=3, **changes), **QUIET).record["history"][-1]["loss"]
+
+    assert last_loss() < last_loss(learning_rate=1e-9)  # on the very same batches and views
 
 
 def test_a_run_leaves_all_that_is_needed_to_check_it(tmp_path):
@@ -89,11 +96,49 @@ def test_keys_follow_values_not_spelling():
     assert len({preset_settings("colormnist", "fare", name).key for name in PRESETS}) == 5
 
 
-def test_committed_records_open_and_sit_under_their_current_key():
-    paths = sorted(RESULTS.rglob("*-seed*.json"))
-    assert paths
-    for path in paths:
-        assert record_path(Settings.from_dict(load_record(path)["settings"]), path.parent) == path
+def test_every_setting_has_a_value_for_the_records_that_do_not_name_it():
+    def names(settings):
+        return set(pd.json_normalize(settings).columns)
+
+    assert names(asdict(Settings())) == names(UNSTATED) - {"schedule.neighbourhood"}
+
+
+def test_a_better_default_changes_no_key_and_no_stored_run(monkeypatch):
+    record = load_record(FIRST_RELEASE)
+    assert "adversary_steps" not in record["settings"]
+    defaults, names = list(Settings.__init__.__defaults__), [f.name for f in fields(Settings)]
+    before = Settings(adversary_weight=1).key
+    defaults[names.index("adversary_steps")] = 5
+    monkeypatch.setattr(Settings.__init__, "__defaults__", tuple(defaults))
+    assert Settings.from_dict(record["settings"]).key == record["key"]
+    assert Settings(adversary_weight=1, adversary_steps=0).key == before
+    assert Settings(adversary_weight=1).key != before
+
+
+def test_the_first_releases_records_count_as_finished_unless_they_used_neighbourhoods(
+    tmp_path, monkeypatch
+):
+    record = load_record(FIRST_RELEASE)
+    settings = Settings.from_dict(record["settings"])
+    write_record(tmp_path / f"{settings.method}-seed{settings.seed}-{record['key']}.json", record)
+    monkeypatch.setattr("fare_lib.experiments.sweeps.run", lambda *_, **__: 1 / 0)
+    assert sweep([settings], tmp_path) == [record]
+
+    record["settings"]["schedule"]["neighbourhood"] = 4
+    write_record(record_path(settings, tmp_path), record)
+    assert load_record(record_path(settings, tmp_path)) == record
+    with pytest.raises(ValueError, match="neighbourhood batches"):
+        Settings.from_dict(record["settings"])
+    with pytest.raises(ZeroDivisionError):
+        sweep([settings], tmp_path)
+
+
+def test_a_record_is_run_again_from_itself(tmp_path, capsys):
+    first = run(tiny(leak_weight=0.5, seed=2), tmp_path / "a", **QUIET).record
+    again = ["run", str(tmp_path / "a" / "result.json"), "--quiet", "--accelerator=cpu"]
+    assert main([*again, f"--out={tmp_path / 'b'}"]) == 0
+    assert load_record(tmp_path / "b")["metrics"] == first["metrics"]
+    assert main([*again, "--seed=1"]) == 1 and "with --set" in capsys.readouterr().err
 
 
 def test_transport_is_scored_beside_the_run_and_changes_nothing_in_it():

@@ -6,11 +6,21 @@ import torch
 
 from fare_lib.cli import main
 from fare_lib.data import adult
-from fare_lib.experiments import Settings, load_record, load_splits, preset_settings, run
+from fare_lib.experiments import (
+    Settings,
+    load_record,
+    load_splits,
+    preset_settings,
+    record_path,
+    run,
+    sweep,
+)
 from fare_lib.experiments.assembly import build_module
 from fare_lib.experiments.settings import RUN_METHODS
 from fare_lib.experiments.tasks import TASKS, groups
 from fare_lib.experiments.tasks.base import labelled_rows
+from fare_lib.records import write_record
+from fare_lib.scoring import slide_measures, summarise
 
 TASK = TASKS["adult"]
 QUIET = {"progress": False, "accelerator": "cpu"}
@@ -63,6 +73,28 @@ def test_a_method_and_its_probe_see_only_the_labelled_rows(monkeypatch):
     training.y[~torch.isin(torch.arange(512), labelled)] = 1
     monkeypatch.setattr(TASK, "load", lambda *_: (training, held_out))
     assert run(settings, **QUIET).record["outcomes"] == before["outcomes"]
+
+
+@pytest.mark.parametrize("method", ["infonce", "supervised"])
+def test_every_gap_in_a_record_is_of_the_classifier_that_it_names(method, tmp_path):
+    def measures(outcomes):
+        return summarise(outcomes) | slide_measures(outcomes)
+
+    settings = tiny(method, equalise=100, erase=True, score_every=1)
+    record = run(settings, **QUIET).record
+    for part in (record, record["erased"], record["history"][-1]):
+        assert part["classifier"] == "equalised"
+        assert measures(part["outcomes"]["equalised"]).items() <= part["metrics"].items()
+
+    mixed = json.loads(json.dumps(record)) | {"format_version": 1}
+    for part in (mixed, mixed["erased"]):
+        del part["classifier"]
+        part["metrics"] |= {
+            n: float(v) for n, v in slide_measures(part["outcomes"]["plain"]).items()
+        }
+    assert mixed["metrics"]["odds_sum"] != record["metrics"]["odds_sum"]
+    write_record(record_path(settings, tmp_path), mixed)
+    assert sweep([settings], tmp_path) == [record | {"format_version": 1}]
 
 
 def test_the_last_epoch_is_scored_once_and_as_any_other(monkeypatch):

@@ -4,7 +4,6 @@ import gc
 import os
 import weakref
 from contextlib import nullcontext
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ from fare_lib.experiments.tasks import TASKS
 from fare_lib.numerics import seeded
 from fare_lib.pretrained import extract
 from fare_lib.studies.reproducing.worker import Follow
-from fare_lib.training import Schedule, embed
+from fare_lib.training import Schedule, StepModule, embed
 from tests.fitting.people import SMOKE, people
 from tests.gpu.simulated import simulated_cuda
 
@@ -190,16 +189,17 @@ def test_an_overflow_skips_a_step_and_scaling_changes_nothing_else(cuda, optimiz
 def test_a_run_resumes_on_another_device(steps, tmp_path, monkeypatch, first, second):
     settings = tiny("colormnist", "fare", rows=64, epochs=2)
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr("fare_lib.training.steps.epoch_order", partial(only_once, []))
+        crash.setattr(StepModule, "on_train_epoch_start", only_the_first_epoch)
         run(settings, tmp_path / "run", progress=False, accelerator=first)
     record = run(settings, tmp_path / "run", progress=False, accelerator=second).record
     assert record["time"]["resumed"] and len(record["history"]) == 2
     steps()
 
 
-def only_once(calls, z, *_):
-    calls.append(1 / (1 - len(calls)))
-    return torch.arange(len(z))
+def only_the_first_epoch(module, start=StepModule.on_train_epoch_start):
+    if module.current_epoch:
+        raise ZeroDivisionError
+    start(module)
 
 
 @pytest.mark.parametrize("kind", ["table", "embeddings", "pixels"])

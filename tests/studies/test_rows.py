@@ -6,9 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from fare_lib.experiments import load_record, record_path
-from fare_lib.records import write_record
-from fare_lib.studies.rows import row_records, row_settings
+from fare_lib.experiments.sweeps import DataAtHand
 from tests.chapter_cells import cells_for, execute
 from tools import book
 
@@ -18,12 +16,12 @@ import torch, fare_lib
 class Manhattan(fare_lib.Weighting):
     def logits(self, z):
         return -torch.cdist(z, z, p=1) / 20
-mine = fare_lib.ContrastiveLoss(Manhattan(3))
+mine = Manhattan(3)
 """
 #: Each chapter's added row, the cells that show its rows, its new runs, and its figures of them.
 ADDED = {
     "09_colormnist": (
-        "criterion=mine, full_data=False, rows=256",
+        "weighting=mine, full_data=False, rows=256",
         r"\b(runs|scores|first)\b",
         1,
         5,
@@ -40,6 +38,7 @@ def test_only_an_added_row_is_trained_and_it_is_shown(chapter, monkeypatch, tmp_
     row, pattern, runs, figures = ADDED[chapter]
     path, parts = NOTEBOOKS / f"{chapter}.ipynb", []
     monkeypatch.setattr("fare_lib.notebook.display", lambda part, **_: parts.append(part))
+    monkeypatch.setattr(DataAtHand, "made", lambda *_: True)  # the drawn faces pass for ours
     end, entry = re.compile(r"(?ms)^(ROWS = \{.*?)^\}"), f"'my row': dict({row}, epochs=1)"
     sources = [end.sub(rf"\1{entry}}}", cell) for cell in cells_for(path, re.compile(pattern))]
     execute(path, [OWN_WEIGHTING, *sources], preset="smoke", rerun=tmp_path)
@@ -50,13 +49,17 @@ def test_only_an_added_row_is_trained_and_it_is_shown(chapter, monkeypatch, tmp_
     assert sum("my row" in map(Text.get_text, texts) for texts in drawn) == figures
 
 
-def test_a_row_gets_every_stored_seed_but_no_record_of_an_older_method(tmp_path):
-    rows = {"plain": {"rows": 256}}
-    first, second = row_records(rows, "adult", "smoke", out=tmp_path / "ours", seeds=2)["plain"]
-    where = {"stored": [tmp_path / "ours" / "rows"], "out": tmp_path / "yours"}
-    assert row_records(rows, "adult", "smoke", **where) == {"plain": [first, second]}
-
-    path = record_path(row_settings("adult", "smoke", rows["plain"]), where["stored"][0])
-    write_record(path, load_record(path) | {"key": "outdated"})
-    assert row_records(rows, "adult", "smoke", **where) == {"plain": [second]}
-    assert not where["out"].exists()
+@pytest.mark.usefixtures("drawn_celeba")
+def test_with_other_faces_an_added_row_has_every_row_of_chapter_10_trained_on_them(
+    monkeypatch, tmp_path
+):
+    path, parts = NOTEBOOKS / "10_celeba.ipynb", []
+    monkeypatch.setattr("fare_lib.notebook.display", lambda part, **_: parts.append(part.data))
+    table = re.compile(r"(?ms)^ROWS = \{.*?^\}")
+    rows = 'ROWS = {"untrained": {}, "my row": {"epochs": 1}}'
+    sources = [table.sub(rows, cell) for cell in cells_for(path, re.compile("on your faces"))]
+    with pytest.warns(RuntimeWarning, match="another copy of CelebA"):
+        execute(path, sources, preset="smoke", rerun=tmp_path)
+    text = " ".join(parts)
+    assert "Each row has 1 seed. A run trained for 1 epoch on 96 faces" in text
+    assert "These rows were trained on your faces" in text

@@ -26,7 +26,7 @@ class Crash(Callback):
 
 @pytest.mark.parametrize("optimizer", ["adam", "lars"])
 def test_a_resumed_run_is_identical_to_an_unbroken_one(tmp_path, optimizer):
-    options = {"optimizer": optimizer, "neighbourhood": 4, "weight_decay": 1e-4}
+    options = {"optimizer": optimizer, "weight_decay": 1e-4}
     whole, broken, resumed = (module(**options) for _ in range(3))
     random_state = torch.get_rng_state()
     first = train(whole, accelerator="cpu")

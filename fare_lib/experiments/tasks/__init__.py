@@ -1,12 +1,14 @@
-"""One file for each data set: its loading, its presets, the settings it takes, and its scores."""
+"""One file for each data set: its loading, its presets, the settings it takes, and its scores.
 
-from fare_lib.experiments.tasks import adult, celeba, colormnist, compas
-from fare_lib.experiments.tasks.base import Task
+Every file here is imported, and enters its data sets in ``TASKS``.
+"""
 
-TASKS: dict[str, Task] = {
-    "colormnist": colormnist.ColorMNISTTask(),
-    "celeba": celeba.CelebATask(),
-    "celeba-adapter": celeba.AdapterTask(),
-    "adult": adult.AdultTask(),
-    "compas": compas.CompasTask(),
-}
+from importlib import import_module
+from pkgutil import iter_modules
+
+from fare_lib.experiments.tasks.base import TASKS, Task, task_of
+
+__all__ = ["TASKS", "Task", "task_of"]
+
+for _file in iter_modules(__path__):
+    import_module(f"{__name__}.{_file.name}")

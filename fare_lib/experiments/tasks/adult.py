@@ -1,6 +1,7 @@
 """Adult: whether a person earns more than $50,000."""
 
 from fare_lib.data.adult import load_adult
+from fare_lib.experiments.tasks.base import TASKS
 from fare_lib.experiments.tasks.tables import TableTask
 
 
@@ -18,3 +19,6 @@ class AdultTask(TableTask):
         "arl": {"learning_rate": 0.03, "weight_decay": 0.0},
         "tac": {"learning_rate": 0.003, "weight_decay": 0.0},
     }
+
+
+TASKS["adult"] = AdultTask()

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fare_lib.checks import check_choice
 from fare_lib.data.partial import hide_attributes
+from fare_lib.experiments.settings import PARTS, Settings
 from fare_lib.numerics import seeded
+from fare_lib.records import Record
 from fare_lib.tables.attributes import read_sensitive
 from fare_lib.training import StepModule, embed
 from fare_lib.transport import apply_leace, apply_rounds, fit_leace, fit_rounds
-
-if TYPE_CHECKING:
-    from fare_lib.experiments.settings import Settings
 
 Changes = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -32,38 +32,67 @@ class Task:
     """
 
     title: str
-    takes: tuple[str, ...]
+    takes: tuple[str, ...] = ()
     presets: dict[str, Changes]
     tuned: dict[str, dict[str, Changes]] = {}
 
-    def load(self, settings: "Settings", accelerator: str = "auto") -> tuple[Any, Any]:
+    def check(self, settings: Settings) -> None:
+        """Refuse a setting that only other data sets read."""
+        others = {name for task in TASKS.values() for name in task.takes}
+        for name in sorted(others - set(self.takes)):
+            owner = settings if hasattr(settings, name) else settings.data
+            default = PARTS[name]() if name in PARTS else getattr(type(owner), name)
+            if getattr(owner, name) != default:
+                raise ValueError(f"{settings.experiment} takes no {name}")
+
+    def check_at_hand(self, settings: Settings) -> None:
+        """Raise ``FileNotFoundError`` if loading would download the data."""
+
+    def load(self, settings: Settings, accelerator: str = "auto") -> tuple[Any, Any]:
         """Return the rows to train on and the rows to score on.
 
         Each is a ``ViewSource`` and a ``Rows``, with labels ``y`` and a ``fingerprint()``.
         """
         raise NotImplementedError
 
-    def survey(self, settings: "Settings", *, download: bool) -> tuple[int, int]:
+    def survey(self, settings: Settings, *, download: bool) -> tuple[int, int]:
         """Count the training rows, and the images that loading would decode into the cache."""
+        if not download:
+            self.check_at_hand(settings)
         return len(self.load(settings.changed(rows=None))[0]), 0
 
-    def score(self, settings: "Settings", *run: Any) -> dict[str, Any]:
+    def score(self, settings: Settings, *run: Any) -> dict[str, Any]:
         """Return the record's ``metrics``, and any further fields.
 
         ``run`` is the module, the training rows, the held-out rows and their ``embed_splits``.
         """
         raise NotImplementedError
 
-    def glance(self, settings: "Settings", *run: Any) -> dict[str, Any]:
+    def glance(self, settings: Settings, *run: Any) -> dict[str, Any]:
         """Return the same during training, without the embeddings. It may be cheaper."""
-        raise NotImplementedError
+        return {"metrics": self.score(settings, *run, embed_splits(*run))["metrics"]}
+
+    def updated(self, record: Record) -> Record:
+        """Return a record of an older format as it would be written today."""
+        return record
 
     def summary(self, metrics: dict[str, float]) -> dict[str, str]:
         """Return the metrics as named lines for a terminal."""
-        raise NotImplementedError
+        return {name: f"{value:.3f}" for name, value in metrics.items()}
 
 
-def labelled_rows(settings: "Settings", rows: int) -> Tensor:
+#: Every data set, by the name that ``fare run`` takes.
+TASKS: dict[str, Task] = {}
+
+
+def task_of(settings: Settings) -> Task:
+    """Return a run's data set, after checking that the settings suit it."""
+    check_choice("experiment", settings.experiment, TASKS)
+    TASKS[settings.experiment].check(settings)
+    return TASKS[settings.experiment]
+
+
+def labelled_rows(settings: Settings, rows: int) -> Tensor:
     """Return, in order, the training rows whose labels may be read. Larger shares nest."""
     count = round(settings.data.labelled * rows)
     if count < 2:
@@ -71,7 +100,7 @@ def labelled_rows(settings: "Settings", rows: int) -> Tensor:
     return torch.randperm(rows, generator=seeded(settings.seed, -1))[:count].sort().values
 
 
-def known_attributes(settings: "Settings", z: Tensor) -> Tensor:
+def known_attributes(settings: Settings, z: Tensor) -> Tensor:
     """Return the training attributes, with NaN for those that may not be read."""
     return hide_attributes(z, settings.data.known, seeded(settings.seed))
 
@@ -86,7 +115,7 @@ def embed_splits(module: StepModule, training: Any, held_out: Any) -> Arrays:
 
 
 def erasures(
-    settings: "Settings", arrays: Arrays, fresh: Arrays | None = None, **options: Any
+    settings: Settings, arrays: Arrays, fresh: Arrays | None = None, **options: Any
 ) -> Iterator[tuple[str, Arrays, Callable[[np.ndarray], np.ndarray]]]:
     """For each eraser asked for, yield its field in the record, the erased arrays, and itself.
 

@@ -2,16 +2,14 @@
 
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fare_lib.data.celeba import load_celeba
 from fare_lib.data.celeba_files import CelebAFiles
 from fare_lib.data.features import frozen_features
-from fare_lib.experiments.tasks.base import Changes
+from fare_lib.experiments.settings import Settings
+from fare_lib.experiments.tasks.base import TASKS, Changes
 from fare_lib.experiments.tasks.groups import GroupTask
-
-if TYPE_CHECKING:
-    from fare_lib.experiments.settings import Settings
 
 _SMALL: Changes = {"temperature": 0.2, "learning_rate": 3e-3, "weight_decay": 0.1}
 _SMALL |= {"least_area": 0.5, "flip": True, "colour_strength": 0.5, "blur": False}
@@ -32,16 +30,8 @@ class CelebATask(GroupTask):
     """Encoders that are trained from scratch."""
 
     title = "CelebA"
-    takes = (
-        *GroupTask.takes,
-        "crop",
-        "distortion",
-        "target",
-        "size",
-        "face_only",
-        "pooled",
-        "pretrained",
-    )
+    takes = (*GroupTask.takes, "crop", "distortion")
+    takes += ("target", "size", "face_only", "pooled", "pretrained")
     presets = {
         "smoke": _CPU | {"rows": 512, "epochs": 2, "batch_size": 128, "score_every": 1},
         "quick": _CPU | {"rows": 8000, "epochs": 4, "score_every": 1},
@@ -49,7 +39,7 @@ class CelebATask(GroupTask):
         "long": _LONG,
         "paper": _PAPER,
     }
-    tuned = {  # under cpu, the winners of the trials in studies.celeba
+    tuned = {  # under cpu, the winners of the study celeba-tune
         "cpu": {
             "infonce": {"temperature": 0.5},
             "cclk": {"ridge": 1.0, "temperature": 0.5},
@@ -60,7 +50,7 @@ class CelebATask(GroupTask):
         "paper": {"sparse-fare": {"chunk": 128}},
     }
 
-    def load(self, settings: "Settings", accelerator: str = "auto") -> tuple[Any, Any]:
+    def load(self, settings: Settings, accelerator: str = "auto") -> tuple[Any, Any]:
         """The validation split is the last quarter of the training images."""
         data = settings.data
         options: Changes = {"target": data.target or "Attractive", "face_only": data.face_only}
@@ -83,7 +73,7 @@ class CelebATask(GroupTask):
             return training.subset(slice(cut)), training.subset(slice(cut, None))
         return training, faces(*(("valid", "test") if data.pooled else ("test",)), pairs=0)
 
-    def survey(self, settings: "Settings", *, download: bool) -> tuple[int, int]:
+    def survey(self, settings: Settings, *, download: bool) -> tuple[int, int]:
         with closing(CelebAFiles()) as files:
             table = files.table()
             for image in table.index:
@@ -91,7 +81,7 @@ class CelebATask(GroupTask):
         rows = int(table["partition"].eq(0).sum())
         return rows * 3 // 4 if settings.split == "validation" else rows, len(table)
 
-    def upper_sides(self, settings: "Settings") -> list[str]:
+    def upper_sides(self, settings: Settings) -> list[str]:
         return [name.strip() for name in (settings.data.protected or "Young,Male").split(",")]
 
 
@@ -106,3 +96,7 @@ class AdapterTask(CelebATask):
         "long": _ADAPTER | {"epochs": 20},
         "paper": _ADAPTER | {"size": 154, "pooled": False},
     }
+
+
+TASKS["celeba"] = CelebATask()
+TASKS["celeba-adapter"] = AdapterTask()

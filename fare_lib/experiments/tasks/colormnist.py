@@ -1,21 +1,19 @@
 """ColorMNIST: how well the digit can be read, and how well the colour."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
 from fare_lib.data.colormnist import ColorMNIST, draw_colours, load_colormnist
 from fare_lib.data.mnist import check_at_hand
-from fare_lib.experiments.tasks.base import Changes, Task, embed_splits, erasures
+from fare_lib.experiments.settings import Settings
+from fare_lib.experiments.tasks.base import TASKS, Changes, Task, embed_splits, erasures
 from fare_lib.numerics import seeded, unit_rows
 from fare_lib.scoring.large_probe import fit_large_probe
 from fare_lib.scoring.probes import fit_label_probe, fit_linear_probe, probe_all, r_squared
 from fare_lib.training import embed
-
-if TYPE_CHECKING:
-    from fare_lib.experiments.settings import Settings
 
 #: The shares of a probe's training images whose colour is set by their digit.
 CORRELATIONS = (0.0, 0.5, 0.8, 0.9, 0.99, 1.0)
@@ -43,7 +41,7 @@ _PAPER |= {"learning_rate": 0.25, "weight_decay": 1e-4, "warmup": 0.2}
 
 
 class ColorMNISTTask(Task):
-    """Ten classes, and a continuous attribute. Its tuning is in ``studies.colormnist``."""
+    """Ten classes, and a continuous attribute. Chapter 9 tells how it was tuned."""
 
     title, takes = "MNIST", ("crop", "recolour", "large_probe")
     presets = {
@@ -83,9 +81,7 @@ class ColorMNISTTask(Task):
         "long": {"kde-fare": {"negatives": 4, "leak_weight": 0.3, "kernel_leak_weight": 1}},
     }
 
-    def load(
-        self, settings: "Settings", accelerator: str = "auto"
-    ) -> tuple[ColorMNIST, ColorMNIST]:
+    def load(self, settings: Settings, accelerator: str = "auto") -> tuple[ColorMNIST, ColorMNIST]:
         """The validation split is the last sixth of the training digits."""
         training = load_colormnist("train", full=settings.full_data)
         if settings.split == "validation":
@@ -96,12 +92,11 @@ class ColorMNISTTask(Task):
         training = replace(training, crop=settings.crop, recolour=settings.recolour)
         return training, replace(held_out, crop=settings.crop)
 
-    def survey(self, settings: "Settings", *, download: bool) -> tuple[int, int]:
-        if settings.full_data and not download:
+    def check_at_hand(self, settings: Settings) -> None:
+        if settings.full_data:
             check_at_hand()
-        return super().survey(settings, download=download)
 
-    def score(self, settings: "Settings", *run: Any) -> dict[str, Any]:
+    def score(self, settings: Settings, *run: Any) -> dict[str, Any]:
         """Run every probe, and again after each eraser that the settings ask for."""
         module, training, _, arrays = run
         few = training.subset(slice(FEW_ROWS))
@@ -135,7 +130,7 @@ class ColorMNISTTask(Task):
                 scores[name]["metrics"]["r2_large"] = large(after, erase)
         return scores
 
-    def glance(self, settings: "Settings", *run: Any) -> dict[str, Any]:
+    def glance(self, settings: Settings, *run: Any) -> dict[str, Any]:
         """Run the two linear probes on a few rows."""
         few = embed_splits(run[0], *(part.subset(slice(FEW_ROWS)) for part in run[1:]))
         digits = fit_label_probe(few["train_h"], few["train_y"])(few["test_h"])
@@ -152,6 +147,9 @@ class ColorMNISTTask(Task):
             "colour R2, nonlinear": f"{metrics['r2_nonlinear']:.3f}",
             **large,
         }
+
+
+TASKS["colormnist"] = ColorMNISTTask()
 
 
 def _repainted(encoder: Any, digits: ColorMNIST, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """COMPAS: whether a person was arrested again within two years."""
 
 from fare_lib.data import compas
+from fare_lib.experiments.tasks.base import TASKS
 from fare_lib.experiments.tasks.tables import TableTask
 
 
@@ -17,3 +18,6 @@ class CompasTask(TableTask):
         "arl": {"learning_rate": 0.003, "weight_decay": 0.0},
         "tac": {"learning_rate": 0.01, "weight_decay": 0.0},
     }
+
+
+TASKS["compas"] = CompasTask()

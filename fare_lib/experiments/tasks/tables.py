@@ -1,7 +1,7 @@
 """What the tables of numbers and categories share."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,11 @@ import torch
 
 from fare_lib.checks import check_choice
 from fare_lib.data.tabular import TableRows
+from fare_lib.experiments.settings import Settings
 from fare_lib.experiments.tasks.base import Changes
 from fare_lib.experiments.tasks.groups import GroupTask
 from fare_lib.scoring.rates import slide_measures
 from fare_lib.tables.coding import TableCoding
-
-if TYPE_CHECKING:
-    from fare_lib.experiments.settings import Settings
 
 
 class TableTask(GroupTask):
@@ -25,7 +23,7 @@ class TableTask(GroupTask):
         read: Returns the ``train`` or the ``test`` rows.
         label: The label's column, and its positive value.
         attributes: What may be protected, the usual one first, and the value that is coded +1.
-        best_trials: Each method's choices on the validation split, from ``studies.demographics``.
+        best_trials: Each method's choices on the validation split, if it was tuned.
     """
 
     read: Callable[[str], pd.DataFrame]
@@ -51,7 +49,7 @@ class TableTask(GroupTask):
         best = self.best_trials | {new: self.best_trials.get(old, {}) for new, old in twins.items()}
         self.tuned = {"quick": best, "cpu": best}
 
-    def load(self, settings: "Settings", accelerator: str = "auto") -> tuple[TableRows, TableRows]:
+    def load(self, settings: Settings, accelerator: str = "auto") -> tuple[TableRows, TableRows]:
         """The validation split is the last fifth of the training rows.
 
         A protected column is no feature. A binary one is -1 or +1. A number is in standard
@@ -84,19 +82,15 @@ class TableTask(GroupTask):
 
         return coded(training), coded(held_out)
 
-    def upper_sides(self, settings: "Settings") -> list[str]:
+    def upper_sides(self, settings: Settings) -> list[str]:
         return [
             self.attributes[name] or f"{name} over {self._frames(settings)[0][name].median():g}"
             for name in self._protected(settings)
         ]
 
-    def score(self, settings: "Settings", *run: Any) -> dict[str, Any]:
-        """Add Chai and Wang's measures to the metrics."""
-        found = super().score(settings, *run)
-        for part in (found, *(found[name] for name in ("erased", "transported") if name in found)):
-            theirs = slide_measures(part["outcomes"].get("own", part["outcomes"]["plain"]))
-            part["metrics"] |= {name: float(value) for name, value in theirs.items()}
-        return found
+    def measures(self, outcomes: list[Any]) -> dict[str, np.ndarray]:
+        """Add Chai and Wang's two."""
+        return super().measures(outcomes) | slide_measures(outcomes)
 
     def summary(self, metrics: dict[str, float]) -> dict[str, str]:
         return super().summary(metrics) | {
@@ -104,7 +98,7 @@ class TableTask(GroupTask):
             "both odds gaps, summed": f"{100 * metrics['odds_sum']:.1f} points",
         }
 
-    def _frames(self, settings: "Settings") -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _frames(self, settings: Settings) -> tuple[pd.DataFrame, pd.DataFrame]:
         training = self.read("train")
         if settings.split == "validation":
             cut = len(training) * 4 // 5
@@ -113,7 +107,7 @@ class TableTask(GroupTask):
             held_out = self.read("test")
         return training.iloc[: settings.rows], held_out.iloc[: settings.rows]
 
-    def _protected(self, settings: "Settings") -> list[str]:
+    def _protected(self, settings: Settings) -> list[str]:
         names = (settings.data.protected or next(iter(self.attributes))).lower().split(",")
         for name in names:
             check_choice("protected column", name.strip(), self.attributes)

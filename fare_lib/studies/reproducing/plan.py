@@ -15,7 +15,7 @@ from fare_lib.experiments.tasks import TASKS
 from fare_lib.files import load_tree
 from fare_lib.models import BACKBONES
 from fare_lib.pretrained import PRETRAINED
-from fare_lib.studies import NAMED_RUNS
+from fare_lib.studies import stored_studies, study_runs
 from fare_lib.studies.paper import TABLES
 
 
@@ -82,8 +82,8 @@ def plan(
     found: dict[tuple[str, bool, str], Data] = {}
     changes = changes or {}
     for study in studies or TABLES:
-        check_choice("study", study, TABLES | NAMED_RUNS)
-        for name, settings in TABLES[study].runs() if study in TABLES else NAMED_RUNS[study]():
+        check_choice("study", study, TABLES | stored_studies())
+        for name, settings in TABLES[study].runs() if study in TABLES else study_runs(study):
             settings = settings.changed(**changes)
             source = settings.experiment, settings.full_data, settings.split
             if source not in found:

@@ -13,8 +13,8 @@ import torch
 
 from fare_lib.cli import main
 from fare_lib.data import mnist
-from fare_lib.experiments import load_record, preset_settings, record_path, run
-from fare_lib.records import write_record
+from fare_lib.experiments import Settings, load_record, preset_settings, record_path, run
+from fare_lib.records import load_study, write_record
 from fare_lib.studies.paper import TABLES, Table, table_records
 from fare_lib.studies.reproducing import reproduce
 from fare_lib.studies.reproducing.plan import Data, plan
@@ -64,7 +64,9 @@ def test_every_row_of_the_later_tables_trains_from_pixels(drawn_celeba, study):
 
 
 def test_a_dry_run_lists_states_data_and_memory_and_writes_nothing(drawn_celeba, tmp_path, capsys):
-    shutil.copytree(RESULTS / "paper-test", tmp_path / "out" / "paper-test")
+    for record in load_study(RESULTS / "paper-test.jsonl"):
+        settings = Settings.from_dict(record["settings"])
+        write_record(record_path(settings, tmp_path / "out" / "paper-test"), record)
     next((tmp_path / "out" / "paper-test").glob("fare-seed2*")).unlink()
     before = sorted(tmp_path.rglob("*"))
     assert main(["reproduce", "--dry-run", "--out", str(tmp_path / "out")]) == 0
@@ -75,9 +77,7 @@ def test_a_dry_run_lists_states_data_and_memory_and_writes_nothing(drawn_celeba,
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_missing_and_damaged_data_give_status_1(
-    drawn_celeba, tmp_path, capsys
-):
+def test_missing_and_damaged_data_give_status_1(drawn_celeba, tmp_path, capsys):
     command = ["reproduce", "--out", str(tmp_path / "out")]
     table = Path(os.environ["FARE_DATA"], "celeba", "list_attr_celeba.txt")
     table.write_text("")
@@ -108,7 +108,7 @@ def test_mistakes_get_one_clear_line(arguments, message, capsys):
 
 
 def test_records_of_other_data_are_neither_counted_as_done_nor_pooled(drawn_celeba, tmp_path):
-    stored = load_record(next((RESULTS / "celeba-path").iterdir()))
+    (stored,) = load_study(RESULTS / "celeba-path.jsonl")
     (_, first), (_, second), (_, third), *_ = TABLES["celeba-paper"].runs()
     for root, settings, rows in [
         ("mine", first, 96),
@@ -116,7 +116,8 @@ def test_records_of_other_data_are_neither_counted_as_done_nor_pooled(drawn_cele
         ("book", second, 96),
         ("book", third, 20_000),
     ]:
-        record = stored | {"root": root, "data": {"train": {"rows": rows}}}
+        data = {"train": {"rows": rows, "fingerprint": str(rows)}}
+        record = stored | {"root": root, "key": settings.key, "data": data}
         write_record(record_path(settings, tmp_path / root / "celeba-paper"), record)
     found = table_records("celeba-paper", tmp_path / "mine", tmp_path / "book")
     assert {name: [one["root"] for one in row] for name, row in found.items()} == {
