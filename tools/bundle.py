@@ -15,6 +15,7 @@ PATTERNS = (
     "LICENSE",
     "fare_lib/**/*.py",
     "fare_lib/py.typed",
+    "fare_lib/*/*.jinja",
     "fare_lib/data/sample/*",
     "notebooks/results/**/*",
     "notebooks/eraser_studies/*.py",

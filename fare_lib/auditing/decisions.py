@@ -1,9 +1,9 @@
 """The second half of an audit: predictions of a label, and how each group fares under them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
-from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
@@ -12,9 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from fare_lib.auditing.findings import (
+    Classified,
+    Grouping,
+    Outcomes,
+    Regressed,
+    ScoredGroup,
+    Thresholded,
+)
 from fare_lib.reading.labels import Judged
 from fare_lib.scoring.contest import predict_rows
-from fare_lib.scoring.findings import Estimate, as_dict
+from fare_lib.scoring.findings import Comparison, Estimate, Gap
 from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, compare_means
 from fare_lib.scoring.intervals import resampled_r2
 from fare_lib.scoring.ridge import Ridge
@@ -26,6 +34,10 @@ from fare_lib.tables.people import Split
 LABEL_PROBE_STEPS = 200
 #: Pairs of attributes are compared when there are at most this many.
 MOST_CROSSED = 4
+_USELESS = (
+    "The {} does not clearly beat always {}, "
+    "so small gaps between the groups do not show that it is fair."
+)
 
 
 def predict_label(features: Features, label: Column, split: Split) -> np.ndarray:
@@ -54,90 +66,103 @@ class Decisions:
     rows: np.ndarray
     people: np.ndarray | None
     seed: int
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
 
-    def compare(self, attributes: list[Column], *, collapsed: bool) -> dict[str, Any]:
+    def compare(self, attributes: list[Column], *, collapsed: bool) -> Classified | Regressed:
         """Score the predictions, and compare the groups of each attribute and intersection."""
         label = self.judged.label
-        found: dict[str, Any] = {"label": label.name, "classes": label.categories}
-        found |= {"rows": len(self.rows), **(self._accuracy() if label.categories else self._r2())}
-        score, floor = (
-            (found["accuracy"], found["majority"]) if label.categories else (found["r2"], 0)
+        common = Outcomes(
+            label=label.name,
+            classes=label.categories,
+            rows=len(self.rows),
+            classifier="probe" if self.judged.predictions is None else "given",
+            groupings={},
         )
-        if useless := score["interval"][0] <= floor:
-            rival = "naming the commonest class" if label.categories else "guessing the mean"
-            kind = "classifier" if label.categories else "regression"
-            self.warnings.append(
-                f"The {kind} does not clearly beat always {rival}, "
-                "so small gaps between the groups do not show that it is fair."
-            )
-        groupings = found["groupings"] = {}
+        found: Classified | Regressed
+        if label.categories is None:
+            found, is_useless = self._regressed(common)
+        else:
+            found, is_useless = self._classified(common)
         for title, groups, names in self._groupings(attributes):
-            grouping = groupings[title] = self._by_group(groups[self.rows], names)
-            grouping["is_intersection"] = all(title != z.name for z in attributes)
-            if collapsed and (useless or np.ptp(self.predicted) == 0):
-                for part in ("gaps", "ratios"):
-                    nothing = as_dict(Estimate(None, None, "the embeddings have collapsed"))
-                    grouping[part] = dict.fromkeys(grouping.get(part, ()), nothing)
-            if small := sum(group["smallest_cell"] < SMALL_CELL for group in grouping["groups"]):
+            is_intersection = all(title != z.name for z in attributes)
+            compared = self._by_group(groups[self.rows], names)
+            grouping = Grouping(**vars(compared), is_intersection=is_intersection)
+            if collapsed and (is_useless or np.ptp(self.predicted) == 0):
+                nothing = Gap(None, None, "the embeddings have collapsed")
+                grouping.gaps = dict.fromkeys(grouping.gaps, nothing)
+                grouping.ratios = dict.fromkeys(grouping.ratios or (), nothing)
+            found.groupings[title] = grouping
+            small = sum(group.smallest_cell < SMALL_CELL for group in grouping.groups)
+            if small:
+                rows = "rows of some class" if label.categories else "rows"
                 self.warnings.append(
                     f"{title}: small cells. {small} of {len(names)} groups have fewer than "
-                    f"{SMALL_CELL} rows{' of some class' * bool(label.categories)}, so their "
-                    "rates, and the gaps, are unreliable."
+                    f"{SMALL_CELL} {rows}, so their rates, and the gaps, are unreliable."
                 )
-        gaps = [
-            gap for one in groupings.values() for gap in one["gaps"].values() if "chance" in gap
-        ]
-        for gap in gaps:  # one of many gaps passes its 95% level by luck, so ask for more
-            stricter = norm.isf(0.025 / len(gaps)) / norm.isf(0.025)
-            gap["beyond_chance"] = bool(gap["value"] > stricter * gap["chance"] + 1e-9)
+        count = sum(gap.chance is not None for gap in found.gaps())
+        for gap in found.gaps():  # one of many gaps passes its 95% level by luck, so ask for more
+            if gap.value is not None and gap.chance is not None:
+                stricter = norm.isf(0.025 / count) / norm.isf(0.025)
+                gap.beyond_chance = bool(gap.value > stricter * gap.chance + 1e-9)
         return found
 
-    def _accuracy(self) -> dict[str, Any]:
-        label, positive, scores = self.judged.label, self.judged.positive, self.judged.scores
-        truth = label.values[self.rows]
-        (everyone,) = self._by_group(np.zeros_like(truth), ["all"])["groups"]
-        found = {
-            "accuracy": everyone["accuracy"],
-            "majority": float(np.bincount(truth).max() / len(truth)),
-            "positive": None if positive is None else (label.categories or [])[positive],
-            "positive_is_chosen": self.judged.is_chosen,
-        }
-        if scores is not None:
-            found |= {"threshold": self.judged.threshold, "auc": everyone["auc"]}
-            if (everyone["auc"] or 0.5) < 0.5:
+    def _classified(self, common: Outcomes) -> tuple[Classified, bool]:
+        """Add the accuracy, and say whether it is no better than guessing."""
+        judged, truth = self.judged, self.judged.label.values[self.rows]
+        (everyone,) = self._by_group(np.zeros_like(truth), ["all"]).groups
+        assert everyone.accuracy and everyone.accuracy.interval and common.classes
+        found = Classified(
+            **vars(common),
+            accuracy=everyone.accuracy,
+            majority=float(np.bincount(truth).max() / len(truth)),
+            positive=None if judged.positive is None else common.classes[judged.positive],
+            positive_is_chosen=judged.is_chosen,
+        )
+        if isinstance(everyone, ScoredGroup) and judged.threshold is not None:
+            found = Thresholded(**vars(found), threshold=judged.threshold, auc=everyone.auc)
+            if everyone.auc is not None and everyone.auc < 0.5:
                 self.warnings.append(
-                    f"Higher scores were taken to mean {found['positive']!r}, but their AUC is "
-                    f"{everyone['auc']:.2f}. Name the class that they mean "
+                    f"Higher scores were taken to mean {found.positive!r}, but their AUC is "
+                    f"{everyone.auc:.2f}. Name the class that they mean "
                     "with positive= (--positive)."
                 )
-        return found
+        is_useless = everyone.accuracy.interval[0] <= found.majority
+        if is_useless:
+            self.warnings.append(_USELESS.format("classifier", "naming the commonest class"))
+        return found, is_useless
 
-    def _r2(self) -> dict[str, Any]:
+    def _regressed(self, common: Outcomes) -> tuple[Regressed, bool]:
+        """Add the R², and say whether it is no better than guessing."""
         truth, rng = self.judged.label.values[self.rows], np.random.default_rng([self.seed, 3])
         if np.ptp(truth) == 0:
-            raise ValueError(
-                f"column {self.judged.label.name!r} has one value in the held-out rows"
-            )
+            raise ValueError(f"column {common.label!r} has one value in the held-out rows")
         people = self.rows if self.people is None else self.people
         (r2,), draws = resampled_r2(truth[:, None], [self.predicted[:, None]], people, rng)
-        interval = np.quantile(draws, [0.025, 0.975]).tolist()
-        return {"r2": {"value": float(r2), "interval": interval, "reason": None}}
+        low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+        if low <= 0:
+            self.warnings.append(_USELESS.format("regression", "guessing the mean"))
+        return Regressed(**vars(common), r2=Estimate(float(r2), [low, high], None)), low <= 0
 
-    def _by_group(self, groups: np.ndarray, names: list[str]) -> dict[str, Any]:
+    def _by_group(self, groups: np.ndarray, names: list[str]) -> Comparison:
         label, positive, scores = self.judged.label, self.judged.positive, self.judged.scores
-        shared: dict[str, Any] = {"labels": label.values[self.rows], "predictions": self.predicted}
-        shared |= {"groups": groups, "names": names, "seed": self.seed, "people": self.people}
-        if label.categories is None:
-            return as_dict(compare_means(**shared))
-        found = as_dict(compare_groups(**shared, classes=label.categories, positive=positive))
-        for number, group in enumerate(found["groups"] if scores is not None else ()):
-            rows = self.rows[groups == number]
-            truth = label.values[rows] == positive
-            has_both = truth.any() and not truth.all()
-            group["auc"] = (
-                float(roc_auc_score(truth, np.asarray(scores)[rows])) if has_both else None
-            )
+        compare: Callable[..., Comparison] = compare_means
+        if label.categories is not None:
+            compare = partial(compare_groups, classes=label.categories, positive=positive)
+        found = compare(
+            labels=label.values[self.rows],
+            predictions=self.predicted,
+            groups=groups,
+            names=names,
+            seed=self.seed,
+            people=self.people,
+        )
+        if scores is not None:
+            for number, group in enumerate(found.groups):
+                rows = self.rows[groups == number]
+                truth = label.values[rows] == positive
+                has_both = truth.any() and not truth.all()
+                auc = float(roc_auc_score(truth, scores[rows])) if has_both else None
+                found.groups[number] = ScoredGroup(**vars(group), auc=auc)
         return found
 
     def _groupings(self, attributes: list[Column]) -> Iterator[tuple[str, np.ndarray, list[str]]]:

@@ -1,6 +1,7 @@
 """The audit from start to finish."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +9,27 @@ import numpy as np
 import pandas as pd
 
 from fare_lib.auditing import screening
-from fare_lib.auditing.collapse import collapse_check, row_keys
 from fare_lib.auditing.decisions import Decisions, predict_label
+from fare_lib.auditing.findings import Audit, Certified, Withheld, from_dict
 from fare_lib.auditing.report import AuditReport
 from fare_lib.checks import check_count
 from fare_lib.files import stamp
-from fare_lib.reading.labels import as_judged
+from fare_lib.reading.labels import Judged, as_judged
 from fare_lib.reading.vectors import read_embeddings
 from fare_lib.scoring.certificates import certificate
 from fare_lib.scoring.contest import Contest
-from fare_lib.scoring.findings import as_dict
+from fare_lib.scoring.findings import AttributeLeak
 from fare_lib.scoring.leakage import MOST_PAIRED, Examination, strongest_r2
 from fare_lib.scoring.significance import LEVEL
 from fare_lib.scoring.whitening import Features
-from fare_lib.tables.attributes import MAX_ATTRIBUTES, Column, Sensitive, as_columns, read_sensitive
+from fare_lib.tables.attributes import (
+    MAX_ATTRIBUTES,
+    Column,
+    Sensitive,
+    as_columns,
+    is_typed,
+    read_sensitive,
+)
 from fare_lib.tables.columns import find_column
 from fare_lib.tables.people import Split, as_mask, split_by_person
 from fare_lib.tables.typed import check_order
@@ -86,76 +94,104 @@ def audit(
     1.0
     """
     check_count("seed", seed, least=0)
-    needs = {"predictions": predictions, "positive": positive, "threshold": threshold}
-    if labels is None and (name := next((n for n, v in needs.items() if v is not None), None)):
-        raise ValueError(f"{name} can only be judged against labels; give those too")
-    if threshold is not None and predictions is None:
-        raise ValueError("a threshold cuts your own scores; give those as predictions")
-    given = {"sensitive": sensitive, "labels": labels, "predictions": predictions, "person": person}
-    check_order(embeddings=embeddings, **given, held_out=held_out)
+    _check_what_is_judged(labels, predictions, positive, threshold)
+    named = {"labels": labels, "predictions": predictions}
+    check_order(
+        embeddings=embeddings, sensitive=sensitive, **named, person=person, held_out=held_out
+    )
     h = read_embeddings(embeddings)
-    tables = {
-        name: as_columns(name, given[name], len(h))
-        for name in ("labels", "predictions")
-        if given[name] is not None
-    }
-    types, label_type = _own_types(sensitive, tables.get("labels"), types, len(h))
+    given = {name: as_columns(name, v, len(h)) for name, v in named.items() if v is not None}
+    beside = list(given.values())
+    types, label_type = _own_types(sensitive, given.get("labels"), types, len(h))
     typed = read_sensitive(
-        sensitive,
-        len(h),
-        types=types,
-        person=person,
-        drop_blank=drop_blank,
-        beside=list(tables.values()),
+        sensitive, len(h), types=types, person=person, drop_blank=drop_blank, beside=beside
     )
     mask = None if held_out is None else as_mask(held_out, len(h))[typed.rows]
-    warnings: list[str] = []
-    if dropped := len(h) - len(typed.rows):
-        h = h[typed.rows]
+    judged = None
+    if given:
+        columns = [table.iloc[typed.rows, 0] for table in beside]
+        judged = as_judged(*columns, kind=label_type, positive=positive, threshold=threshold)
+    found = _examine(h, typed, judged, mask, int(seed))
+    files = {"embeddings": str(embeddings)} if isinstance(embeddings, str | Path) else {}
+    return AuditReport(replace(found, files=files))
+
+
+def _examine(
+    h: np.ndarray, typed: Sensitive, judged: Judged | None, held_out: np.ndarray | None, seed: int
+) -> Audit:
+    """Screen the embeddings, probe them, and compare the groups."""
+    warnings = []
+    if len(typed.rows) < len(h):
+        dropped, h = len(h) - len(typed.rows), h[typed.rows]
         warnings.append(
             f"{dropped:,} rows with a blank were left out. They may differ from the others."
         )
-    columns = {name: table.iloc[typed.rows, 0] for name, table in tables.items()}
-    attributes, people, person = typed.columns, typed.people, typed.person
-    split = split_people(people, mask, seed)
-    options: dict[str, Any] = {"kind": label_type, "positive": positive, "threshold": threshold}
-    judged = (
-        None
-        if labels is None
-        else as_judged(columns["labels"], columns.get("predictions"), **options)
-    )
-
-    numbers, cells = typed.rows, row_keys(h)
+    people, cells = typed.people, screening.row_keys(h)
+    split = split_people(people, held_out, seed)
     screening.check_bytes(h, warnings)
-    attributes = [screening.tame_values(z, numbers, warnings) for z in attributes]
-    features = Features(screening.tame_rows(h, numbers, warnings), split.fit)
-    collapse = collapse_check(cells, features)
-    every = np.arange(len(h)) if mask is None else split.test
-    found = {**stamp("audit"), "rows": len(h), "dimensions": h.shape[1], "seed": int(seed)}
-    found |= {"held_out": len(split.test), "level": LEVEL, "collapse": collapse}
-    found["people"] = None if person is None else int(people.max() + 1)
-    found["files"] = {"embeddings": str(embeddings)} if isinstance(embeddings, str | Path) else {}
-    found["certificate"] = found["outcomes"] = None
-    few = ROWS_A_VALUE * collapse["distinct_rows"] <= len(np.unique(people[every]))
-    if few and not collapse["collapsed"]:
-        found["certificate"] = certificate(cells, attributes, every, people)
-    _check_sample(found, features, attributes, split, warnings)
-    leaks = Examination(features, split, people, seed).run(attributes)
-    found["attributes"], found["pairs"] = map(as_dict, leaks)
-    if collapse["collapsed"]:
-        _withhold(found)
-
-    if judged is not None:
-        own = judged.predictions
-        rows = split.test if own is None else every
-        predicted = predict_label(features, judged.label, split) if own is None else own[rows]
-        decisions = Decisions(
-            judged, predicted, rows, None if person is None else people[rows], seed
+    attributes = [screening.tame_values(z, typed.rows, warnings) for z in typed.columns]
+    features = Features(screening.tame_rows(h, typed.rows, warnings), split.fit)
+    collapse = screening.collapse_check(cells, features)
+    if len(split.fit) < max(300, 2 * h.shape[1]):
+        warnings.append(
+            f"The probes learnt from only {len(split.fit):,} rows of {h.shape[1]:,} dimensions. "
+            "With more rows they may find more."
         )
-        found["outcomes"] = decisions.compare(attributes, collapsed=collapse["collapsed"])
-        found["outcomes"]["classifier"] = "probe" if own is None else "given"
-        warnings += decisions.warnings
-    return AuditReport(found | {"warnings": warnings, "notes": list(map(str, typed.notes))})
+    if len(attributes) > MOST_PAIRED:
+        warnings.append(
+            f"Pairs of attributes were not probed: there are more than {MOST_PAIRED} attributes."
+        )
+
+    # What needs no probe can use every row, unless the user held some out.
+    unseen = np.arange(len(h)) if held_out is None else split.test
+    certified, near_copies = None, False
+    has_few_values = ROWS_A_VALUE * collapse.distinct_rows <= len(np.unique(people[unseen]))
+    if has_few_values and not collapse.collapsed:
+        certified = from_dict(Certified, certificate(cells, attributes, unseen, people))
+        warnings += certified.warnings
+    if typed.person is None and not collapse.collapsed and collapse.distinct_rows >= LEAST_FITTING:
+        order = np.concatenate(split)
+        near_copies = screening.has_near_copies(features.standard, attributes, order, warnings)
+        if collapse.distinct_rows < 0.9 * len(h) and not (near_copies or certified):
+            warnings.append(
+                f"Only {collapse.distinct_rows:,} of {len(h):,} embeddings are distinct. If copies "
+                "are the same person, the probes can memorise them and overstate the leak."
+            )
+
+    leaks, pairs = Examination(features, split, people, seed).run(attributes)
+    shown: dict[str, AttributeLeak | Withheld] = dict(leaks)
+    if collapse.collapsed:
+        pairs = {name: pair for name, pair in pairs.items() if pair.verdict == "leaks"}
+        for name, leak in leaks.items():
+            if leak.verdict != "leaks":
+                shown[name] = Withheld(leak.type, leak.categories, None, None, None)
+
+    outcomes = None
+    if judged is not None:
+        if judged.predictions is None:
+            rows, predicted = split.test, predict_label(features, judged.label, split)
+        else:
+            rows, predicted = unseen, judged.predictions[unseen]
+        whose = None if typed.person is None else people[rows]
+        decisions = Decisions(judged, predicted, rows, whose, seed, warnings)
+        outcomes = decisions.compare(attributes, collapsed=collapse.collapsed)
+    return Audit(
+        **stamp("audit"),
+        rows=len(h),
+        dimensions=h.shape[1],
+        seed=seed,
+        held_out=len(split.test),
+        level=LEVEL,
+        collapse=collapse,
+        people=None if typed.person is None else int(people.max() + 1),
+        certificate=certified,
+        outcomes=outcomes,
+        near_copies=near_copies,
+        attributes=shown,
+        pairs=pairs,
+        warnings=warnings,
+        notes=list(map(str, typed.notes)),
+    )
 
 
 def strongest_leaks(
@@ -191,52 +227,18 @@ def _own_types(
     if labels is None or not types:
         return types, None
     (label,) = labels
-    is_typed = isinstance(sensitive, Sensitive)
-    attributes = [] if is_typed else as_columns("sensitive", sensitive, rows, most=MAX_ATTRIBUTES)
+    attributes = []
+    if not is_typed(sensitive):
+        attributes = list(as_columns("sensitive", sensitive, rows, most=MAX_ATTRIBUTES))
     names = pd.DataFrame(columns=list(dict.fromkeys([*attributes, label])))
     given = {find_column(names, name): kind for name, kind in types.items()}
     return {name: kind for name, kind in given.items() if name in attributes}, given.get(label)
 
 
-def _check_sample(
-    found: dict[str, Any],
-    features: Features,
-    attributes: list[Column],
-    split: Split,
-    warnings: list[str],
-) -> None:
-    """Warn of too few rows, and of rows that are not independent."""
-    rows, width, collapse = found["rows"], found["dimensions"], found["collapse"]
-    if len(split.fit) < max(300, 2 * width):
-        warnings.append(
-            f"The probes learnt from only {len(split.fit):,} rows of {width:,} dimensions. "
-            "With more rows they may find more."
-        )
-    if len(attributes) > MOST_PAIRED:
-        warnings.append(
-            f"Pairs of attributes were not probed: there are more than {MOST_PAIRED} attributes."
-        )
-    warnings += (found["certificate"] or {}).get("warnings", ())
-    found["near_copies"] = False
-    if found["people"] or collapse["collapsed"] or collapse["distinct_rows"] < LEAST_FITTING:
-        return
-    order = np.concatenate(split)
-    found["near_copies"] = screening.has_near_copies(features.standard, attributes, order, warnings)
-    if collapse["distinct_rows"] < 0.9 * rows and not (
-        found["near_copies"] or found["certificate"]
-    ):
-        warnings.append(
-            f"Only {collapse['distinct_rows']:,} of {rows:,} embeddings are distinct. If copies "
-            "are the same person, the probes can memorise them and overstate the leak."
-        )
-
-
-def _withhold(found: dict[str, Any]) -> None:
-    """Give collapsed embeddings no score unless they leak: a 0 would read as praise."""
-    found["pairs"] = {
-        name: pair for name, pair in found["pairs"].items() if pair["verdict"] == "leaks"
-    }
-    for attribute in found["attributes"].values():
-        if attribute["verdict"] != "leaks":
-            attribute |= dict.fromkeys(("linear", "nonlinear", "dependence"))
-            attribute |= {"verdict": "collapsed", "groups": {}}
+def _check_what_is_judged(labels: Any, predictions: Any, positive: Any, threshold: Any) -> None:
+    about_labels = {"predictions": predictions, "positive": positive, "threshold": threshold}
+    for name, value in about_labels.items():
+        if value is not None and labels is None:
+            raise ValueError(f"{name} can only be judged against labels; give those too")
+    if threshold is not None and predictions is None:
+        raise ValueError("a threshold cuts your own scores; give those as predictions")

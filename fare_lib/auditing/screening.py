@@ -1,20 +1,51 @@
-"""Faults in the data that would decide an audit's scores: outliers, copies and packed bits.
+"""Faults in the data that would decide an audit's scores: collapse, outliers, copies and bits.
 
-Each function adds a sentence to ``warnings`` when it finds one.
+A function that takes ``warnings`` adds a sentence to them when it finds its fault.
 """
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from fare_lib.scoring.whitening import CHUNK
+from fare_lib.auditing.findings import Collapse
+from fare_lib.scoring.whitening import CHUNK, Features
 from fare_lib.tables.attributes import Column
 
+#: Embeddings have collapsed if their spread is less than this share of their length,
+LEAST_SPREAD = 1e-3
+#: or if this share of them is one point, or if they have 8 dimensions and use fewer than this.
+MOST_IDENTICAL, LEAST_RANK = 0.95, 1.5
 #: An outlier lies this many times farther out than 95% of the values.
 WILD = 10.0
 #: Copies are looked for among this many rows, with this many neighbours to judge them by.
 SEARCHED, QUERIES, NEIGHBOURS = 20_000, 500, 100
+
+
+def row_keys(h: np.ndarray) -> np.ndarray:
+    """Number the distinct rows of ``(n, d)`` embeddings, in the order in which they appear."""
+    return pd.factorize(np.array([hash((row + 0).tobytes()) for row in h]))[0]  # -0.0 is 0.0
+
+
+def collapse_check(keys: np.ndarray, features: Features) -> Collapse:
+    """Say whether the embeddings still tell rows apart. A constant leaks nothing, and is useless.
+
+    The effective rank is the exponential of the entropy of the standardised features' spectrum:
+    the number of equally strong directions that they are worth.
+    """
+    shares = features.variances / features.variances.sum()
+    rank = float(np.exp(-shares @ np.log(shares))) if len(shares) else 0.0
+    copies = np.bincount(keys)
+    rows, width = features.standard.shape
+    reason = None
+    if copies.max() >= MOST_IDENTICAL * rows:
+        reason = f"{copies.max():,} of the {rows:,} rows are identical"
+    elif features.spread < LEAST_SPREAD:
+        reason = f"the rows differ by only {features.spread:.1g} of their length"
+    elif rank < LEAST_RANK and width >= 8:
+        reason = f"the {width} dimensions vary along hardly more than one line"
+    return Collapse(reason is not None, reason, rank, features.spread, len(copies))
 
 
 def check_bytes(h: np.ndarray, warnings: list[str]) -> None:
@@ -39,7 +70,8 @@ def tame_rows(h: np.ndarray, numbers: np.ndarray, warnings: list[str]) -> np.nda
     if not wild.any():
         return h
     h = h.astype(np.result_type(h, np.float32))
-    low, high = (f(h, axis=0, where=~wild[:, None], initial=s * np.inf) for f, s in _ENDS)
+    low = h.min(0, where=~wild[:, None], initial=np.inf)
+    high = h.max(0, where=~wild[:, None], initial=-np.inf)
     margin = np.where(high > low, high - low, np.median(high - low) or usual) / 4
     h[wild] = h[wild].clip(low - margin, high + margin)
     warnings.append(
@@ -51,17 +83,12 @@ def tame_rows(h: np.ndarray, numbers: np.ndarray, warnings: list[str]) -> np.nda
     return h
 
 
-_ENDS = (np.min, 1), (np.max, -1)
-
-
 def tame_values(z: Column, numbers: np.ndarray, warnings: list[str]) -> Column:
     """Clip a number's far-out values, such as 9999 for an unknown age, to the others' range."""
     if z.categories is not None:
         return z
-    low, high = (
-        np.quantile(z.values, 0.05, method="higher"),
-        np.quantile(z.values, 0.95, method="lower"),
-    )
+    low = np.quantile(z.values, 0.05, method="higher")
+    high = np.quantile(z.values, 0.95, method="lower")
     beyond = np.maximum(low - z.values, z.values - high)
     wild = beyond > WILD * (high - low or np.inf)
     if not wild.any():
@@ -100,10 +127,7 @@ def has_near_copies(
         if z.categories is None:
             apart, usual = np.square(first - twin).mean(), 2 * z.values.var()
         else:
-            apart, usual = (
-                (first != twin).mean(),
-                1 - np.square(np.bincount(z.values) / len(z.values)).sum(),
-            )
+            apart, usual = (first != twin).mean(), z.matrix(every_category=True).var(0).sum()
         if apart < 0.25 * usual:
             warnings.append(
                 f"About {close.mean():.0%} of the rows have a near-duplicate, with the same "

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,28 +62,41 @@ def _audit(options: argparse.Namespace) -> int:
 
     embeddings = read_embeddings(options.embeddings)
     table = read_table(options.table, rows=len(embeddings), **arguments.table_options(options))
-    named = {"labels": options.label, "predictions": options.prediction, "person": options.person}
-    columns: dict[str, Any] = {k: table[find_column(table, n)] for k, n in named.items() if n}
-    columns["sensitive"] = table[find_columns(table, options.sensitive)]
-    same = {name: vars(options)[name] for name in ("drop_blank", "seed", "positive", "threshold")}
-    found = audit(embeddings, types=types, **columns, **same).to_dict()
-    found["files"] = {"embeddings": str(options.embeddings), "table": str(options.table)}
+
+    def column(name: str | None) -> Any:
+        return table[find_column(table, name)] if name else None
+
+    found = audit(
+        embeddings,
+        sensitive=table[find_columns(table, options.sensitive)],
+        labels=column(options.label),
+        predictions=column(options.prediction),
+        person=column(options.person),
+        types=types,
+        drop_blank=options.drop_blank,
+        seed=options.seed,
+        positive=options.positive,
+        threshold=options.threshold,
+    ).found
+    files = {"embeddings": str(options.embeddings), "table": str(options.table)}
     flags = {name: vars(options)[name] for name in _REPEATED.split()}
-    found["flags"] = {name: v for name, v in flags.items() if v or isinstance(v, float)}
-    report = AuditReport(found)
+    flags = {name: value for name, value in flags.items() if value or isinstance(value, float)}
+    report = AuditReport(replace(found, files=files, flags=flags))
     arguments.print_text(
-        json.dumps(found, indent=1, allow_nan=False) if options.json else str(report)
+        json.dumps(report.to_dict(), indent=1, allow_nan=False) if options.json else str(report)
     )
     if page:
         with atomic(page) as temporary:
             temporary.write_text(report.to_html(), encoding="utf-8")
         print(f"Saved {page}", file=sys.stderr)
-    if (limit := options.fail_above) is None:
+    limit = options.fail_above
+    if limit is None:
         return 0
     faults = [
         f"{name} has R2 {r2:.3f}, above {limit:g}" for name, r2 in report.above(limit).items()
     ]
-    faults += ["the embeddings have collapsed"] * found["collapse"]["collapsed"]
+    if found.collapse.collapsed:
+        faults.append("the embeddings have collapsed")
     if faults:
         print(f"fare: the audit failed: {'; '.join(faults)}", file=sys.stderr)
     return FAILED if faults else 0

@@ -36,10 +36,10 @@ def _fit(options: argparse.Namespace) -> None:
     if not (options.out or options.dry_run):
         raise ValueError("name a folder for the encoder with --out, or pass --dry-run")
 
-    from fare_lib.auditing.render import as_text
+    from fare_lib.auditing.views import as_text
     from fare_lib.fitting import column_roles, fit
     from fare_lib.fitting.plan import input_kind, make_plan
-    from fare_lib.fitting.report import FILES, column_blocks
+    from fare_lib.fitting.report import FILES
     from fare_lib.reading import read_embeddings, read_table
 
     kind = input_kind(options.images, options.image_column, options.backbone, options.embeddings)
@@ -56,7 +56,7 @@ def _fit(options: argparse.Namespace) -> None:
     named = {name: vars(options)[name] for name in roles}
     named["types"] = arguments.given_types(options.type)
     columns = column_roles(table, features=kind == "table", **named)
-    arguments.print_text(as_text(column_blocks(columns)) + "\n")
+    arguments.print_text(as_text("fitting/columns.html.jinja", columns=columns) + "\n")
     if options.dry_run:
         arguments.print_text("\n".join(f"Note: {note}." for note in columns.attrs["notes"]))
         return

@@ -136,7 +136,7 @@ def read_sensitive(
     (['f', 'm'], [0, 2])
     """
     check_flag("drop_blank", drop_blank)
-    if isinstance(sensitive, list) and sensitive and isinstance(sensitive[0], Column):
+    if isinstance(sensitive, list) and is_typed(sensitive):
         sensitive = Sensitive(sensitive, np.arange(len(sensitive[0].values)))
     check_order(sensitive=sensitive, person=person)
     names = [] if person is None else [as_columns("person", person, rows)]
@@ -159,6 +159,12 @@ def read_sensitive(
     if names:
         found = replace(found, person=pd.factorize(names[0].iloc[kept, 0])[0])
     return found
+
+
+def is_typed(sensitive: Any) -> bool:
+    """Say whether this is a :class:`Sensitive` or a list of :class:`Column`."""
+    first = sensitive[0] if isinstance(sensitive, list) and sensitive else sensitive
+    return isinstance(first, Sensitive | Column)
 
 
 def as_columns(argument: str, values: Any, rows: int, *, most: int = 1) -> pd.DataFrame:

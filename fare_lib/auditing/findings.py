@@ -1,0 +1,189 @@
+"""An audit and a certificate as objects. Their fields are the keys of their JSON."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, is_dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from fare_lib.scoring.certificates import promises, rounded_up
+from fare_lib.scoring.findings import (
+    AttributeLeak,
+    Comparison,
+    Estimate,
+    Gap,
+    GroupLeak,
+    GroupOutcomes,
+    PairLeak,
+    as_dict,
+)
+
+
+@dataclass
+class Collapse:
+    """Whether the embeddings still tell rows apart, and if they do not, the ``reason``."""
+
+    collapsed: bool
+    reason: str | None
+    effective_rank: float
+    spread: float
+    distinct_rows: int
+
+
+@dataclass
+class Withheld:
+    """An attribute of collapsed embeddings. It gets no score, since a 0 would read as praise."""
+
+    type: str
+    categories: list[str] | None
+    linear: None
+    nonlinear: None
+    dependence: None
+    groups: dict[str, GroupLeak] = field(default_factory=dict)
+    verdict: str = "collapsed"
+
+
+@dataclass(kw_only=True)
+class ScoredGroup(GroupOutcomes):
+    """A group under a user's own scores. It has no AUC if its rows are all of one class."""
+
+    auc: float | None
+
+
+@dataclass(kw_only=True)
+class Grouping(Comparison):
+    """The groups of one attribute, or those of an intersection of several."""
+
+    groups: list[ScoredGroup | GroupOutcomes]
+    is_intersection: bool = False
+
+
+@dataclass(kw_only=True)
+class Outcomes:
+    """Predictions of a label. The ``classifier`` is the audit's own ``probe``, or ``given``."""
+
+    label: str
+    classes: list[str] | None
+    rows: int
+    classifier: str
+    groupings: dict[str, Grouping]
+
+    def gaps(self) -> list[Gap]:
+        """Return every gap of every grouping."""
+        return [gap for grouping in self.groupings.values() for gap in grouping.gaps.values()]
+
+
+@dataclass(kw_only=True)
+class Regressed(Outcomes):
+    """Predictions of a number."""
+
+    r2: Estimate
+
+
+@dataclass(kw_only=True)
+class Classified(Outcomes):
+    """Predictions of classes. Always naming the commonest has an accuracy of ``majority``."""
+
+    accuracy: Estimate
+    majority: float
+    positive: str | None
+    positive_is_chosen: bool = False
+
+
+@dataclass(kw_only=True)
+class Thresholded(Classified):
+    """Classes that were cut from a user's own scores."""
+
+    threshold: float
+    auc: float | None
+
+
+@dataclass
+class Bounds:
+    """What was measured of one attribute, and its upper bounds. Only categories have a parity."""
+
+    type: str
+    r2: float
+    r2_at_most: float
+    parity: float | None = None
+    parity_at_most: float | None = None
+
+
+@dataclass
+class Certified:
+    """Every attribute's bounds, which hold together at this ``confidence``."""
+
+    format: str
+    format_version: int
+    rows: int
+    cells: int
+    confidence: float
+    attributes: dict[str, Bounds]
+    warnings: list[str]
+
+    def promises(self) -> list[str]:
+        """Say in a sentence what is certified of each attribute."""
+        return list(promises(as_dict(self)))
+
+    def lines(self) -> Iterator[tuple[str, str, float, float]]:
+        """Yield an attribute's name, a measure, its value, and its bound rounded up."""
+        for name, bounds in self.attributes.items():
+            yield name, "R2", bounds.r2, rounded_up(bounds.r2_at_most)
+            if bounds.parity is not None and bounds.parity_at_most is not None:
+                yield name, "parity gap", bounds.parity, rounded_up(bounds.parity_at_most)
+
+
+@dataclass(kw_only=True)
+class Audit:
+    """All that an audit found. An adjusted p-value of at most ``level`` counts as a leak.
+
+    ``files`` and ``flags`` say what a command was given, so that the report can advise another.
+    """
+
+    format: str
+    format_version: int
+    rows: int
+    dimensions: int
+    seed: int
+    held_out: int
+    level: float
+    collapse: Collapse
+    people: int | None
+    files: dict[str, str] = field(default_factory=dict)
+    certificate: Certified | None
+    outcomes: Thresholded | Classified | Regressed | None
+    near_copies: bool = False
+    attributes: dict[str, AttributeLeak | Withheld]
+    pairs: dict[str, PairLeak] = field(default_factory=dict)
+    warnings: list[str]
+    notes: list[str]
+    flags: dict[str, Any] | None = None
+
+
+_field_types = cache(get_type_hints)
+
+
+def from_dict(kind: Any, stored: Any) -> Any:
+    """Undo ``as_dict``, or raise a TypeError. Of several kinds, the first that fits is taken.
+
+    >>> from_dict(Gap | Bounds, {"type": "continuous", "r2": 0.1, "r2_at_most": 0.2}).r2_at_most
+    0.2
+    """
+    if isinstance(kind, UnionType):
+        for member in get_args(kind):
+            with suppress(TypeError):
+                return from_dict(member, stored)
+        raise TypeError(f"expected {kind}")
+    container = dict if is_dataclass(kind) else get_origin(kind)
+    if (stored is None) != (kind is NoneType) or (container and not isinstance(stored, container)):
+        raise TypeError(f"expected {kind}")
+    if container is list:
+        return [from_dict(get_args(kind)[0], value) for value in stored]
+    if get_origin(kind) is dict:
+        return {key: from_dict(get_args(kind)[1], value) for key, value in stored.items()}
+    if container is dict:
+        types = _field_types(kind)
+        names = {name: name.removesuffix("_") for name in types if name.removesuffix("_") in stored}
+        return kind(**{name: from_dict(types[name], stored[key]) for name, key in names.items()})
+    return stored
