@@ -4,7 +4,6 @@ import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -124,26 +123,28 @@ def _train_and_score(
     resumed = checkpoint is not None and checkpoint.exists()
     label = settings.label.replace(settings.method, custom or settings.method, 1)
 
-    task, load = task_of(settings), partial(load_splits, accelerator=accelerator)
-    shown = training, held_out = load(settings)
+    training, held_out = load_splits(settings, accelerator)
+    shown = training, held_out
     if settings.data.assumed:  # the method takes other attributes to be the protected ones
-        others = load(settings.changed(protected=settings.data.assumed))
+        others = load_splits(settings.changed(protected=settings.data.assumed), accelerator)
         shown = replace(training, z=others[0].z), replace(held_out, z=others[1].z)
     device = training_device(accelerator)
     shape = (len(training), *training.inputs(slice(1)).shape[1:])
     needed = run_bytes(settings, shape, device, criterion) // (options.get("devices") or 1)
     check_memory(needed, device, f"a batch of {settings.schedule.batch_size:,}", LESS_MEMORY)
     module = build_module(settings, shown[0], criterion)
-    every, last = settings.score_every, settings.schedule.epochs
+
+    task, every, last = task_of(settings), settings.score_every, settings.schedule.epochs
     watched = range(every, last + 1, every) if every else range(0)
     # Where the final scores hold the last glance, it is taken from them.
     recap = getattr(task, "recap", None) if last in watched else None
-    if every:
-        module.watch = lambda epoch: (
-            task.glance(settings, module, training, held_out)
-            if epoch in watched and not (recap and epoch == last)
-            else {}
-        )
+
+    def watch(epoch: int) -> dict[str, Any]:
+        if epoch not in watched or (recap and epoch == last):
+            return {}
+        return task.glance(settings, module, training, held_out)
+
+    module.watch = watch
     trainer = train(module, checkpoint=checkpoint, progress=label if progress else None, **options)
     if not trainer.is_global_zero:
         raise SystemExit(0)

@@ -11,6 +11,7 @@ import torch
 from fare_lib.checks import check_choice
 from fare_lib.experiments import Settings, load_record, record_path
 from fare_lib.experiments.assembly import run_bytes
+from fare_lib.experiments.sweeps import DataAtHand
 from fare_lib.experiments.tasks import TASKS
 from fare_lib.files import load_tree
 from fare_lib.models import BACKBONES
@@ -77,10 +78,13 @@ def plan(
     download: bool,
     changes: dict[str, Any] | None = None,
 ) -> list[Job]:
-    """Return the studies' runs, the most valuable first: seed by seed, and main tables first."""
+    """Return the studies' runs, the most valuable first: seed by seed, and main tables first.
+
+    Without ``download``, nothing is fetched, and no image is decoded.
+    """
     jobs: dict[tuple[str, str], Job] = {}
     found: dict[tuple[str, bool, str], Data] = {}
-    changes = changes or {}
+    changes, at_hand = changes or {}, DataAtHand(device.type) if download else None
     for study in studies or TABLES:
         check_choice("study", study, TABLES | stored_studies())
         for name, settings in TABLES[study].runs() if study in TABLES else study_runs(study):
@@ -92,18 +96,20 @@ def plan(
             shape = (data.rows or settings.schedule.batch_size, *_input_shape(settings))
             memory = run_bytes(settings, shape, device)
             job = Job(study, str(name), settings, out, data, memory, changes)
-            _take_stock(jobs.setdefault((study, settings.key), job))
+            _take_stock(jobs.setdefault((study, settings.key), job), at_hand)
     main = [study for study, table in TABLES.items() if table.is_main]
     return sorted(jobs.values(), key=lambda job: (job.study not in main, job.settings.seed))
 
 
-def _take_stock(job: Job) -> None:
-    if job.record.exists():
-        rows = load_record(job.record)["data"]["train"]["rows"]
-        if job.rows not in (0, rows):
+def _take_stock(job: Job, at_hand: DataAtHand | None) -> None:
+    """Refuse a record from other data, and see how far an unfinished run has come."""
+    if job.record.exists() and job.rows:
+        record = load_record(job.record)
+        rows = record["data"]["train"]["rows"]
+        if rows != job.rows or (at_hand and not at_hand.made(record, job.settings)):
             raise ValueError(
-                f"{job.record} was trained on {rows:,} rows of {job.data.name}, and yours has "
-                f"{job.rows:,}; keep the two apart by choosing another folder with --out"
+                f"{job.record} was trained on other data: {rows:,} rows of {job.data.name}, and "
+                f"yours has {job.rows:,}; keep the two apart by choosing another folder with --out"
             )
     for checkpoint in job.work.glob("checkpoint-*.safetensors"):
         with suppress(ValueError):  # the run itself will name a damaged one
@@ -111,7 +117,7 @@ def _take_stock(job: Job) -> None:
 
 
 def _find_data(settings: Settings, download: bool) -> Data:
-    """Count the training rows. No image is decoded, and without ``download`` nothing is fetched."""
+    """Count the training rows, or find what is wrong with them."""
     task = TASKS[settings.experiment]
     try:
         return Data(task.title, *task.survey(settings, download=download))

@@ -124,8 +124,11 @@ def test_records_of_other_data_are_neither_counted_as_done_nor_pooled(drawn_cele
         "infonce": ["mine"],
         "fare": ["book"],
     }
-    with pytest.raises(ValueError, match="trained on 20,000 rows of CelebA, and yours has 96"):
+    with pytest.raises(ValueError, match="20,000 rows of CelebA, and yours has 96"):
         reproduce("celeba-paper", tmp_path / "book", dry_run=True)
+    as_many_rows = pytest.raises(ValueError, match="trained on other data: 96 rows")
+    with as_many_rows, pytest.warns(RuntimeWarning, match="another copy of CelebA"):
+        reproduce("celeba-paper", tmp_path / "mine")
 
 
 def small_table():
