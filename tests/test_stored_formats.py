@@ -47,7 +47,7 @@ def test_a_version_1_fit_embeds_as_it_did(kind):
     encoder, wanted = load_fitted(folder), np.load(folder / "output.npy")
     rows = V1 / "rows.csv" if kind == "table" else np.load(V1 / "vectors.npy")
     np.testing.assert_allclose(encoder.embed(rows), wanted, atol=1e-5)
-    page = FitResult(encoder, load_record(folder, "fit-record")).to_html()
+    page = FitResult.from_record(encoder, load_record(folder, "fit-record")).to_html()
     assert "sex: nonlinear R2" in page
 
 
@@ -116,8 +116,8 @@ def test_a_stored_fit_embeds_as_it_did_and_again_once_saved_anew(name, tmp_path,
 @pytest.mark.parametrize("name", sorted(folder.name for folder in RELEASE.glob("fit-*")))
 def test_a_stored_fit_record_is_reported_with_its_numbers(name):
     record = load_record(RELEASE / name, "fit-record")
-    result = FitResult(load_fitted(RELEASE / name), record)
-    assert result.columns["role"]["sex"] == "protected"
+    result = FitResult.from_record(load_fitted(RELEASE / name), record)
+    assert result.record == record and result.columns["role"]["sex"] == "protected"
     for side, report in (("before", result.before), ("after", result.after)):
         stored = record[side]["attributes"]["sex"]["nonlinear"]["r2"]
         assert report.to_dict()["attributes"]["sex"]["nonlinear"]["r2"] == stored

@@ -4,7 +4,3 @@ from fare_lib.erasing.cells import CellEraser
 from fare_lib.erasing.erasers import LinearEraser, TransportEraser, load_eraser
 
 __all__ = ["CellEraser", "LinearEraser", "TransportEraser", "load_eraser"]
-
-
-def fit_eraser(h, z):  # type: ignore[no-untyped-def]
-    return LinearEraser().fit(h, sensitive=z).transform

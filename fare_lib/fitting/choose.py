@@ -53,6 +53,11 @@ class Trial:
         titles = {"leace": "LEACE", "transport": "transport at full width"}
         return titles.get(self.method, self.method)
 
+    @property
+    def in_brief(self) -> str:
+        """What the method does, in a sentence or two."""
+        return ERASERS[self.method].in_brief
+
     def merit(self) -> tuple[bool, bool, float]:
         """Within the target, keeping more is better. Beyond it, leaking less is."""
         return not self.collapsed, self.on_target, self.kept if self.on_target else -self.leak

@@ -89,8 +89,8 @@ def fit(
             20,000.
         drop_blank: Leave out rows with a blank attribute or label, instead of refusing them.
         decimal: With ``encoding`` and ``as_written``, see :func:`~fare_lib.reading.read_table`.
-        preset: ``smoke`` (a trial of the plumbing), or for a network on pixels, which they
-            train ever longer, ``quick``, ``cpu`` or ``paper``.
+        preset: How long a network trains on pixels: ``quick``, ``cpu`` or ``paper``. ``smoke``
+            only tries the plumbing, and with it fewer erasers are tried.
         out: A folder for ``encoder.safetensors``, ``result.json`` and ``report.html``.
         overwrite: Replace those files. They stay whole until the new ones are ready.
         person: The name of a column that says whose row it is. Training and the audits then keep
@@ -129,10 +129,10 @@ def fit(
         nullcontext() if out is None else claimed(out, "fit", FILES, overwrite=overwrite) as folder,
     ):
         # Read.
-        source = None if embeddings is None else read_embeddings(embeddings)
+        vectors = None if embeddings is None else read_embeddings(embeddings)
         literal = [as_written] if isinstance(as_written, str) else list(as_written)
         literal += [n for n in (image_column, person) if n is not None]  # 1.1 and 1.10 are two
-        rows = None if source is None else len(source)
+        rows = None if vectors is None else len(vectors)
         table = read_table(table, rows=rows, decimal=decimal, encoding=encoding, as_written=literal)
         named: dict[str, Any] = {"label": label, "keep": keep, "person": person, "ignore": ignore}
         columns = column_roles(
@@ -146,13 +146,12 @@ def fit(
         data = read(table, columns, held_out=held_out, drop_blank=drop_blank, seed=seed)
 
         # Code.
-        reader = None
-        if images is not None and image_column is not None:
-            reader = ImageReader(find_column(table, image_column), plan.size, backbone)
-            paths = reader.find(data.table, images)
-            reader.check(paths)
-            source = reader.read(paths, progress=progress, accelerator=accelerator).numpy()
-        encoder, values = code(data, source, reader)
+        if images is None:
+            encoder, values = code(data, vectors)
+        else:
+            (column,) = with_role(columns, "image")
+            reader = ImageReader(column, plan.size, backbone)
+            encoder, values = code_images(data, images, reader, accelerator, progress)
         seen, unseen = values[data.train.rows], values[data.held_out.rows]
         if plan.recipe:
             z = balanced_matrix(data.train.columns)
@@ -173,7 +172,7 @@ def fit(
         after = judge(encoder.apply(unseen), data, positive=positive, seed=seed)
 
         counts = {"train": len(seen), "held_out": len(unseen)}
-        record = {
+        about = {
             **stamp("fit-record"),
             "input": kind,
             "preset": preset,
@@ -181,18 +180,14 @@ def fit(
             "recipe": plan.recipe and asdict(plan.recipe),
             "backbone": backbone,
             "rows": counts | {"dropped": len(table) - sum(counts.values())},
-            "columns": columns.reset_index().to_dict("records"),
             "notes": list(map(str, columns.attrs["notes"])),
             "dimensions": encoder.network.width,
-            "choice": choice and asdict(choice),
             "kept_variance": None if plan.recipe else _kept_variance(encoder, seen, data),
-            "before": before.to_dict(),
-            "after": after.to_dict(),
             "history": history,
             **environment(device),
             "time": {"date": str(date.today()), "seconds": round(time.perf_counter() - started, 1)},
         }
-        result = FitResult(encoder, record)
+        result = FitResult(encoder, before, after, columns, choice, about)
         if folder:
             check_folder(folder, "fit", FILES, overwrite=overwrite)  # the work took a while
             result.write(folder)
@@ -201,22 +196,27 @@ def fit(
         return result
 
 
-def code(
-    data: Data, source: np.ndarray | None = None, reader: ImageReader | None = None
-) -> tuple[FittedEncoder, Tensor]:
-    """Return an encoder that does no more than code its input, and every row coded.
+def code(data: Data, vectors: np.ndarray | None = None) -> tuple[FittedEncoder, Tensor]:
+    """Return an encoder that only codes the ``vectors``, or else the table, and every row coded."""
+    if vectors is not None:
+        standardiser = Standardiser.fit(vectors[data.train.rows])
+        return FittedEncoder(nn.Identity(), standardiser=standardiser), standardiser.encode(vectors)
+    coding = TableCoding.fit(data.table.iloc[data.train.rows], with_role(data.columns, "feature"))
+    check_size(len(data.table), len(coding.sources()))
+    return FittedEncoder(nn.Identity(), coding), coding.encode(data.table)
 
-    ``source`` holds vectors, or the pixels that ``reader`` gave. Without it, the table is coded.
-    """
-    if source is None:
-        features = with_role(data.columns, "feature")
-        coding = TableCoding.fit(data.table.iloc[data.train.rows], features)
-        check_size(len(data.table), len(coding.sources()))
-        return FittedEncoder(nn.Identity(), coding), coding.encode(data.table)
-    if source.ndim > 2:
-        return FittedEncoder(nn.Identity(), reader=reader), torch.from_numpy(source)
-    standardiser = Standardiser.fit(source[data.train.rows])
-    return FittedEncoder(nn.Identity(), None, reader, standardiser), standardiser.encode(source)
+
+def code_images(
+    data: Data, folder: str | Path, reader: ImageReader, accelerator: str, progress: bool
+) -> tuple[FittedEncoder, Tensor]:
+    """Do the same for images, whose rows are a backbone's features, or else pixels."""
+    paths = reader.find(data.table, folder)
+    reader.check(paths)
+    values = reader.read(paths, progress=progress, accelerator=accelerator)
+    if reader.backbone is None:
+        return FittedEncoder(nn.Identity(), reader=reader), values
+    encoder, values = code(data, values.numpy())
+    return replace(encoder, reader=reader), values
 
 
 def judge(h: np.ndarray, data: Data, *, positive: Any = None, seed: int = 0) -> AuditReport:

@@ -26,7 +26,7 @@ def test_the_choice_keeps_most_within_the_aim_and_survives_saving(tmp_path):
     assert result.before.above(0.5) and not result.after.above(0.05)
     assert "was met on held-out rows" in " ".join(str(result).split())
     assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.95
-    assert "skill &lt;" in result.to_html() and "<polyline" in result.to_html()
+    assert "skill &lt;" in result.to_html() and "kept: R2 for hired</text>" in result.to_html()
     np.testing.assert_array_equal(load_fitted(tmp_path).embed(TABLE), result.encoder.embed(TABLE))
 
 

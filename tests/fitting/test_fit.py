@@ -236,11 +236,11 @@ def test_numpy_scalars_serve_as_names_and_settings(brief, tmp_path):
 def test_a_leak_that_was_not_cut_gets_a_warning(saved):
     trained = {"preset": "quick", "recipe": asdict(Recipe()), "history": [{"epoch": 1, "loss": 1}]}
     record = saved[0].record | trained | {"after": saved[0].record["before"]}
-    assert "sex is NOT hidden" in str(FitResult(saved[0].encoder, record))
+    assert "sex is NOT hidden" in str(FitResult.from_record(saved[0].encoder, record))
     record["after"] = copy.deepcopy(record["before"])
     for probe in ("linear", "nonlinear"):
         record["after"]["attributes"]["sex"][probe]["r2"] /= 2
-    assert "NOT hidden" not in str(FitResult(saved[0].encoder, record))
+    assert "NOT hidden" not in str(FitResult.from_record(saved[0].encoder, record))
 
 
 def test_a_run_is_never_replaced_by_a_fit(saved, tmp_path):
