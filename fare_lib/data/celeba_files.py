@@ -145,8 +145,9 @@ class CelebAFiles:
         file = self.locate(f"{stem}.txt", f"{stem}.csv")
         try:
             text = layout.decode(self.read(file), [])
-            separator, width = layout.find_separator(text)
-            cells = (row.cells for row in layout.split_rows(text, separator if width > 1 else " "))
+            separator = layout.find_separator(text)
+            separator = separator if separator in text else " "
+            cells = (row.cells for row in layout.split_rows(text, separator))
             rows = [list(filter(None, row)) for row in cells if any(row) and row[0] != "sep="]
         except ValueError as error:
             raise ValueError(f"{file} is damaged: {error}. {ADVICE}") from None

@@ -126,7 +126,7 @@ class FittedEncoder:
             check_size(len(rows), len(self.coding.sources()))
             parts = [self.apply(self.coding.encode(rows))]
         elif self.reader and images is not None:
-            cells = read()
+            cells = read().table
             paths, notes = self.reader.find(cells, images), notes_on((), cells)
             blocks = (paths[start : start + BLOCK] for start in range(0, len(paths), BLOCK))
             parts = [self._from_array(self.reader.read(b, accelerator=accelerator)) for b in blocks]

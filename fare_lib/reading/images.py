@@ -26,7 +26,8 @@ def find_images(folder: str | Path, names: pd.Series) -> list[Path]:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder of images")
-    if (blank := names.isna().to_numpy()).any():
+    blank = names.isna().to_numpy()
+    if blank.any():
         raise ValueError(
             f"column {names.name!r} names no image in {blank.sum():,} rows, "
             f"first in data row {blank.argmax() + 1}"

@@ -1,6 +1,6 @@
 """A label, as classes or numbers, and a user's own predictions or scores for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -62,23 +62,25 @@ def as_judged(
         return Judged(Column(name, as_numbers(labels)), predictions=own)
 
     label = coded(name, labels)
-    if len(classes := label.categories or []) < 2:
+    classes = label.categories or []
+    if len(classes) < 2:
         raise ValueError(f"column {name!r} needs at least two classes")
     index = {key(text): code for key in (_class_key, str) for code, text in enumerate(classes)}
 
     def find(value: Any) -> int | None:
-        return index.get(text := category_name(value), index.get(_class_key(text)))
+        text = category_name(value)
+        return index.get(text, index.get(_class_key(text)))
 
     code = (1 if len(classes) == 2 else None) if positive is None else find(positive)
     if positive is not None and code is None:
         raise ValueError(f"the positive class {positive!r} is not among {name!r}'s: {classes}")
-    about: dict[str, Any] = {"label": label, "positive": code, "is_chosen": positive is not None}
+    judged = Judged(label, code, is_chosen=positive is not None)
     if predictions is None:
-        return Judged(**about)
+        return judged
     codes, values = pd.factorize(predictions)
     found = [find(value) for value in values[: 2 * MAX_CATEGORIES]]
     if threshold is None and None not in found:
-        return Judged(**about, predictions=np.array(found)[codes])
+        return replace(judged, predictions=np.array(found)[codes])
 
     numeric = predictions.dtype.kind in "iuf"
     is_probability = numeric and predictions.between(0, 1).all() and (predictions % 1).any()
@@ -92,7 +94,7 @@ def as_judged(
         raise ValueError(f"scores decide between two classes, and {name!r} has {len(classes)}")
     scores, cut = as_numbers(predictions), 0.5 if threshold is None else float(threshold)
     decided = np.where(scores >= cut, code, 1 - code)
-    return Judged(**about, predictions=decided, scores=scores, threshold=cut)
+    return replace(judged, predictions=decided, scores=scores, threshold=cut)
 
 
 def _class_key(name: str) -> str:

@@ -3,55 +3,54 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fare_lib.tables.cells import UNIT, parse_number, spelling_key
-from fare_lib.tables.coding import MOST_CATEGORIES, WILDEST
+from fare_lib.tables.coding import MOST_CATEGORIES, WILDEST, CategoryCoding, ColumnCoding
 from fare_lib.tables.columns import as_numbers, category_codes, find_column
+from fare_lib.tables.files import Cells
 from fare_lib.tables.notes import Note, notes_on
 from fare_lib.tables.read import guess_cells
 
 
 def match_columns(
-    stored: Sequence[dict[str, Any]], written: pd.DataFrame, decimal: str | None
+    stored: Sequence[ColumnCoding], cells: Cells, decimal: str | None
 ) -> tuple[pd.DataFrame, list[Note]]:
-    """Return a coding's columns, named and spelled as in training, and notes on what is new.
-
-    ``written`` holds a file's cells as text, or typed columns.
-    """
-    sources = [find_column(written, coded["name"]) for coded in stored]
+    """Return a coding's columns, named and spelled as in training, and notes on what is new."""
+    written = cells.table
+    sources = [find_column(written, coded.name) for coded in stored]
     pairs = dict(zip(sources, stored, strict=True))
-    fitted = {source: coded.get("notation", {}) for source, coded in pairs.items()}
-    is_file = "separator" in written.attrs  # then its other columns may show the decimal mark
-    table = guess_cells(written if is_file else written[sources], decimal=decimal, fitted=fitted)
+    fitted = {source: coded.notation or {} for source, coded in pairs.items()}
+    if cells.separator is None:  # a file's other columns stay, as they may show the decimal mark
+        cells = Cells(written[sources])
+    table = guess_cells(cells, decimal=decimal, fitted=fitted)
     # Dropped rows and guessed decimal marks change the result. Respelled cells do not.
     notes = [note for note in notes_on(sources, table) if note.kind in ("layout", "number")]
     matched = {}
     for source, coded in pairs.items():
-        name, column = coded["name"], table[source].rename(coded["name"])
+        name, column = coded.name, table[source].rename(coded.name)
         said = _check_unit(column, table.attrs["notation"].get(source, {}).get("unit", ""), coded)
-        if coded["type"] == "categorical":
-            matched[name] = _respelled(column, written[source], coded["categories"], said)
+        if isinstance(coded, CategoryCoding):
+            matched[name] = _respelled(column, written[source], coded.categories, said)
         else:
             matched[name] = values = pd.Series(as_numbers(column))
-            if values.hasnans and not coded["blanks"]:
+            if values.hasnans and not coded.blanks:
                 said.append(f"{values.isna().sum():,} blanks count as the mean")
-            if ((values - coded["mean"]).abs() > WILDEST * coded["scale"]).mean() > 0.5:
+            if ((values - coded.mean).abs() > WILDEST * coded.scale).mean() > 0.5:
                 said.append("is far outside its training range; check its units")
         notes += [Note(text, "type", name) for text in said]
     return pd.DataFrame(matched), notes
 
 
-def _check_unit(column: pd.Series, unit: str, coded: dict[str, Any]) -> list[str]:
+def _check_unit(column: pd.Series, unit: str, coded: ColumnCoding) -> list[str]:
     """Refuse another currency, and what may be a fraction where the other side has per cent."""
-    was = coded.get("notation", {}).get("unit", unit)
+    was = (coded.notation or {}).get("unit", unit)
     if unit == was or column.dtype.kind not in "iuf" or not column.abs().max() > 0:
         return []
     change = f"its numbers had {was or 'no sign'} in training, and now have {unit or 'no sign'}"
-    bare = column[column != 0].abs().median() if was else abs(coded.get("mean", 0))
+    bare = column[column != 0].abs().median() if was else abs(getattr(coded, "mean", 0))
     if (unit and was) or ("%" in (unit, was) and bare <= 1):
         raise ValueError(f"column {column.name!r}: {change}; write them as they were then")
     return [f"{change}; they were taken to be on one scale"] if "%" in (unit, was) else []

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from scipy.sparse import issparse
 
 from fare_lib.tables.columns import column_types
-from fare_lib.tables.files import read_file
+from fare_lib.tables.files import Cells, read_file
 from fare_lib.tables.read import guess_cells, naming
 from fare_lib.tables.typed import plain
 
@@ -50,15 +50,18 @@ def read_embeddings(source: Any) -> np.ndarray:
         values = list(map(_vector, values))
     if isinstance(values, list) and len({np.shape(row) for row in values}) > 1:
         raise ValueError("the embeddings are not all equally long")
-    if (h := np.asarray(values)).ndim not in (1, 2) or not h.size:
+    h = np.asarray(values)
+    if h.ndim not in (1, 2) or not h.size:
         raise ValueError(f"the embeddings must have shape (rows, dimensions), got {h.shape}")
-    check_size(*(h := h.reshape(len(h), -1)).shape)  # before any value of a mapped file is read
+    h = h.reshape(len(h), -1)
+    check_size(*h.shape)  # before any value of a mapped file is read
     if h.dtype.kind not in "biuf":
         try:
             h = h.astype(np.float64, casting="unsafe" if h.dtype == object else "safe")
         except (TypeError, ValueError) as error:
             raise ValueError(f"the embeddings must be real numbers: {error}") from None
-    if len(bad := np.flatnonzero(~np.isfinite(h).all(1))):
+    bad = np.flatnonzero(~np.isfinite(h).all(1))
+    if len(bad):
         raise ValueError(
             f"the embeddings are NaN or infinite in {len(bad):,} rows, "
             f"first in row {bad[0]} (counting from 0)"
@@ -105,10 +108,11 @@ def _chosen(path: Path, names: list[str], wanted: str | None) -> str:
 
 
 def _from_table(path: Path) -> pd.DataFrame:
-    cells = read_file(path, bare=True)
-    if "separator" not in cells.attrs:
-        return cells
-    table = guess_cells(cells.drop(columns="column 1", errors="ignore"))  # pandas' unnamed index
+    table, separator = read_file(path, bare=True)
+    if separator is None:
+        return table
+    table = table.drop(columns="column 1", errors="ignore")  # pandas' unnamed index
+    table = guess_cells(Cells(table, separator))
     for name, (kind, *_, reason) in column_types(table.select_dtypes("int")).iterrows():
         if kind == "identifier":
             raise ValueError(f"column {name!r} is no dimension ({reason}); delete it")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -143,8 +144,7 @@ def read_sensitive(
     if isinstance(sensitive, Sensitive):
         if len(sensitive.rows) != rows:
             raise ValueError(f"there are {rows:,} rows, but sensitive has {len(sensitive.rows):,}")
-        complete = complete_rows(*beside, *names, drop_blank=drop_blank)
-        kept = np.flatnonzero(np.broadcast_to(complete, rows))
+        kept = _complete_rows(rows, [*beside, *names], drop_blank=drop_blank)
         found = replace(sensitive.take(kept), rows=kept)
     else:
         table = as_columns("sensitive", sensitive, rows, most=MAX_ATTRIBUTES)
@@ -153,8 +153,8 @@ def read_sensitive(
             types = dict.fromkeys(many, "continuous") | dict(types or {})
         notes = notes_on([name for part in (table, *beside) for name in part], table, *beside)
         table = with_numbers(table, types)
-        kept = np.flatnonzero(complete_rows(table, *beside, *names, drop_blank=drop_blank))
-        columns, doubts = as_attributes(table.iloc[kept], types)
+        kept = _complete_rows(rows, [table, *beside, *names], drop_blank=drop_blank)
+        columns, doubts = _as_attributes(table.iloc[kept], types)
         found = Sensitive(columns, kept, notes=(*notes, *doubts))
     if names:
         found = replace(found, person=pd.factorize(names[0].iloc[kept, 0])[0])
@@ -173,10 +173,12 @@ def as_columns(argument: str, values: Any, rows: int, *, most: int = 1) -> pd.Da
     for name, part in (values if isinstance(values, Mapping) else {argument: values}).items():
         part = plain(part)
         part = part.rename(name) if isinstance(part, pd.Series) and name != argument else part
-        frames.append(frame := as_frame(str(name), part))
+        frame = as_frame(str(name), part)
+        frames.append(frame)
         if len(frame) != rows:
             raise ValueError(f"there are {rows:,} embeddings, but {name} has {len(frame):,} rows")
-    if not 1 <= (width := sum(frame.shape[1] for frame in frames)) <= most:
+    width = sum(frame.shape[1] for frame in frames)
+    if not 1 <= width <= most:
         raise ValueError(f"{argument} has {width} columns; it needs one, and may have {most}")
     return typed_table(pd.concat(frames, axis=1))
 
@@ -190,10 +192,12 @@ def with_numbers(table: pd.DataFrame, types: Mapping[str, str] | None) -> pd.Dat
     return table.assign(**{name: as_numbers(table[name]) for name in texts})
 
 
-def complete_rows(*tables: pd.DataFrame, drop_blank: bool) -> np.ndarray:
-    """Return a mask of the rows without a blank. Refuse blanks, unless they may be dropped."""
-    blanks = [(name, c.isna().to_numpy()) for table in tables for name, c in table.items()]
-    for name, blank in blanks:
+def _complete_rows(rows: int, tables: list[pd.DataFrame], *, drop_blank: bool) -> np.ndarray:
+    """Return the rows without a blank. Refuse blanks, unless they may be dropped."""
+    is_complete = np.ones(rows, bool)
+    for name, column in chain.from_iterable(table.items() for table in tables):
+        blank = column.isna().to_numpy()
+        is_complete &= ~blank
         if blank.any() and not drop_blank:
             words = "".join(f"{n}. So " for n in notes_on([name], *tables) if n.kind == "blank")
             raise ValueError(
@@ -202,10 +206,10 @@ def complete_rows(*tables: pd.DataFrame, drop_blank: bool) -> np.ndarray:
                 "in, or leave the rows out, as audit, certify and fit do with drop_blank=True "
                 "(--drop-blank)"
             )
-    return ~np.any([blank for _, blank in blanks], axis=0)
+    return np.flatnonzero(is_complete)
 
 
-def as_attributes(
+def _as_attributes(
     table: pd.DataFrame, types: Mapping[str, str] | None
 ) -> tuple[list[Column], list[Note]]:
     """Type and code each sensitive column, and note what is in doubt."""
@@ -225,7 +229,8 @@ def as_attributes(
                 f"column {name!r} looks like an identifier ({reason}); if it is not, call it "
                 "continuous or categorical with types= (--type)"
             )
-        if absent := ", ".join(map(repr, attributes[-1].absent)):
+        if attributes[-1].absent:
+            absent = ", ".join(map(repr, attributes[-1].absent))
             notes.append(Note(f"0 rows are in these declared categories: {absent}", "type", name))
     return attributes, notes
 

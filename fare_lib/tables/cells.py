@@ -96,7 +96,8 @@ def parse_columns(
     for name, cells in columns.items():
         distinct = dict.fromkeys(cells)
         marks = ".," if any("." in cell or "," in cell for cell in distinct) else "."
-        found = {mark: numbers for mark in marks if (numbers := _read_numbers(distinct, mark))}
+        found = {mark: _read_numbers(distinct, mark) for mark in marks}
+        found = {mark: numbers for mark, numbers in found.items() if numbers}
         if found:
             readings[name] = found, len(found) < len(marks)
         else:
@@ -108,9 +109,11 @@ def parse_columns(
         mark, before = min(found) if is_telling else agreed, (fitted or {}).get(name, {})
         mark = mark or (before.get("decimal") if before.get("separator") == separator else None)
         first, *other = found.values()
-        if cell := next((c for c in first if other and first[c] != other[0][c]), None):
+        cell = next((c for c in first if other and first[c] != other[0][c]), None)
+        if cell:  # it has two readings
             usual = separator != ";" and "." in cell and before.get("decimal") != ","
-            if not (mark := mark or "." * usual):
+            mark = mark or ("." if usual else None)
+            if not mark:
                 raise ValueError(
                     f"column {name!r} holds {cell!r}, which may be {first[cell]:g} or "
                     f"{other[0][cell]:g}; give the decimal mark (--decimal, or decimal= in "
@@ -126,7 +129,8 @@ def parse_columns(
 def _read_numbers(distinct: Iterable[str], decimal: str) -> dict[str, float]:
     numbers = {}
     for cell in distinct:
-        if (number := parse_number(cell, decimal)) is not None:
+        number = parse_number(cell, decimal)
+        if number is not None:
             numbers[cell] = number
         elif spelling_key(cell) not in BLANK_NUMBERS:
             return {}
@@ -152,7 +156,8 @@ def _text_column(name: str, cells: Sequence[str], notes: list[Note]) -> pd.Serie
     if others and all(re.fullmatch("[A-Z]{2}", cell) for cell in others):
         blanks.discard("NA")  # among country codes, it is Namibia or North America
     keep = f"to keep what is written, pass --as-written {shlex.quote(name)} (as_written=)"
-    if words := sorted(cell for cell in blanks if cell):
+    words = sorted(cell for cell in blanks if cell)
+    if words:
         notes.append(Note(f"read {', '.join(map(repr, words))} as blank; {keep}", "blank", name))
 
     # Identifiers and file names stay as they are: a.png and A.png can be two files.

@@ -1,7 +1,7 @@
 """Any table as vectors, by a coding that is fitted on training rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +16,79 @@ from fare_lib.tables.columns import as_numbers, category_codes
 MOST_CATEGORIES = 32
 #: Standardised numbers are clipped here, so that one wild cell cannot swamp a batch.
 WILDEST = 5.0
-#: From version 2, a column of numbers stores how they were written.
+#: The codings' fields are the keys of the stored JSON. Version 2 added ``notation``.
 VERSION = 2
+
+
+@dataclass(frozen=True)
+class NumberCoding:
+    """A standardised number, and a feature that marks ``blanks`` if the training rows had any.
+
+    ``notation`` says how a column's numbers were written, so that new files are read alike.
+    """
+
+    name: str
+    mean: float
+    scale: float
+    blanks: bool
+    notation: dict[str, str] | None = None
+    type: str = "continuous"
+
+    @classmethod
+    def fit(cls, column: pd.Series, notation: dict[str, str] | None) -> Self:
+        values = as_numbers(column)
+        scale = 1.0 if np.nanmin(values) == np.nanmax(values) else float(np.nanstd(values))
+        blanks = bool(np.isnan(values).any())
+        return cls(column.name, float(np.nanmean(values)), scale, blanks, notation)
+
+    @property
+    def width(self) -> int:
+        return 1 + self.blanks
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        values = (as_numbers(column) - self.mean) / self.scale
+        both = np.column_stack([np.nan_to_num(values).clip(-WILDEST, WILDEST), np.isnan(values)])
+        return both[:, : self.width]
+
+    def decode(self, features: np.ndarray) -> np.ndarray:
+        return np.where(features[:, 1:].any(1), np.nan, features[:, 0] * self.scale + self.mean)
+
+
+@dataclass(frozen=True)
+class CategoryCoding:
+    """One feature for each of a column's commonest values."""
+
+    name: str
+    categories: list[str]
+    notation: dict[str, str] | None = None
+    type: str = "categorical"
+
+    @classmethod
+    def fit(cls, column: pd.Series, notation: dict[str, str] | None) -> Self:
+        codes, texts = category_codes(column)
+        counts = pd.Series(np.bincount(codes[codes >= 0]), texts).groupby(level=0).sum()
+        commonest = counts.sort_values(ascending=False, kind="stable")[:MOST_CATEGORIES]
+        return cls(column.name, sorted(commonest.index), notation)
+
+    @property
+    def width(self) -> int:
+        return len(self.categories)
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        codes, texts = category_codes(column)
+        places = np.append(pd.Index(self.categories).get_indexer(texts), -1)
+        return places[codes, None] == np.arange(self.width)
+
+    def decode(self, features: np.ndarray) -> np.ndarray:
+        names = np.array([*self.categories, None], dtype=object)
+        return names[np.where(features.any(1), features.argmax(1), -1)]
+
+
+ColumnCoding = NumberCoding | CategoryCoding
+_CODINGS: dict[str, type[ColumnCoding]] = {
+    "continuous": NumberCoding,
+    "categorical": CategoryCoding,
+}
 
 
 @dataclass(frozen=True)
@@ -35,88 +106,54 @@ class TableCoding:
             [0., 0., 0.]])
     """
 
-    columns: tuple[dict[str, Any], ...]
+    columns: tuple[ColumnCoding, ...]
 
     @classmethod
     def fit(cls, table: pd.DataFrame, types: Mapping[str, str]) -> Self:
         """Fit the columns in ``types``, each ``continuous`` or ``categorical``, and no others."""
         if not types or not len(table):
             raise ValueError(f"nothing to fit on: {len(table)} rows and {len(types)} columns")
-        columns: list[dict[str, Any]] = []
-        notation = table.attrs.get("notation", {})
+        columns = []
         for name, kind in types.items():
-            check_choice(f"type for column {name!r}:", kind, ("continuous", "categorical"))
+            check_choice(f"type for column {name!r}:", kind, _CODINGS)
             column = _column(table, name)
             if column.isna().all():
                 raise ValueError(f"column {name!r} is blank in every training row")
-            if kind == "continuous":
-                values = as_numbers(column)
-                constant = np.nanmin(values) == np.nanmax(values)
-                scale = 1.0 if constant else float(np.nanstd(values))
-                blanks = bool(np.isnan(values).any())
-                found: dict[str, Any] = {
-                    "mean": float(np.nanmean(values)),
-                    "scale": scale,
-                    "blanks": blanks,
-                }
-            else:
-                codes, texts = category_codes(column)
-                counts = pd.Series(np.bincount(codes[codes >= 0]), texts).groupby(level=0).sum()
-                commonest = counts.sort_values(ascending=False, kind="stable")[:MOST_CATEGORIES]
-                found = {"categories": sorted(commonest.index)}
-            if column.dtype.kind in "iuf":
-                found["notation"] = notation.get(name, {"unit": ""})
-            columns.append({"name": name, "type": kind, **found})
+            notation = table.attrs.get("notation", {}).get(name, {"unit": ""})
+            is_numeric = column.dtype.kind in "iuf"
+            columns.append(_CODINGS[kind].fit(column, notation if is_numeric else None))
         return cls(tuple(columns))
 
     def encode(self, table: pd.DataFrame) -> Tensor:
         """Return ``(n, d)`` features. Columns are found by name, and any others are ignored."""
-        parts = []
-        for coded in self.columns:
-            column = _column(table, coded["name"])
-            if coded["type"] == "continuous":
-                values = (as_numbers(column)[:, None] - coded["mean"]) / coded["scale"]
-                parts.append(np.nan_to_num(values).clip(-WILDEST, WILDEST))
-                parts += [np.isnan(values)] if coded["blanks"] else []
-            else:
-                codes, texts = category_codes(column)
-                places = np.append(pd.Index(coded["categories"]).get_indexer(texts), -1)
-                parts.append(places[codes, None] == np.arange(len(coded["categories"])))
+        parts = [coded.encode(_column(table, coded.name)) for coded in self.columns]
         return torch.from_numpy(np.hstack(parts, dtype=np.float32))
 
     def decode(self, features: Tensor) -> pd.DataFrame:
         """Undo :meth:`encode`, but for its clipping. Rare and unseen values come back blank."""
-        columns, parts = {}, features.double().split(self.sources().bincount().tolist(), dim=1)
-        for coded, part in zip(self.columns, map(Tensor.numpy, parts), strict=True):
-            if coded["type"] == "continuous":
-                values = part[:, 0] * coded["scale"] + coded["mean"]
-                columns[coded["name"]] = np.where(part[:, 1:].any(1), np.nan, values)
-            else:
-                names = np.array([*coded["categories"], None], dtype=object)
-                columns[coded["name"]] = names[np.where(part.any(1), part.argmax(1), -1)]
-        return pd.DataFrame(columns)
+        parts = features.double().split([coded.width for coded in self.columns], dim=1)
+        pairs = zip(self.columns, parts, strict=True)
+        return pd.DataFrame({coded.name: coded.decode(part.numpy()) for coded, part in pairs})
 
     def sources(self) -> Tensor:
         """Return ``(d,)``: the number of the column that each feature comes from."""
-        widths = [
-            1 + coded["blanks"] if coded["type"] == "continuous" else len(coded["categories"])
-            for coded in self.columns
-        ]
-        return torch.repeat_interleave(torch.tensor(widths))
+        return torch.repeat_interleave(torch.tensor([coded.width for coded in self.columns]))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the coding as plain JSON values."""
-        return {"version": VERSION, "columns": [dict(coded) for coded in self.columns]}
+        columns = [{k: v for k, v in asdict(c).items() if v is not None} for c in self.columns]
+        return {"version": VERSION, "columns": columns}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         """Undo :meth:`to_dict`."""
         if stored.get("version") not in range(1, VERSION + 1) or not stored.get("columns"):
             raise ValueError(f"this is not a table coding of version 1 to {VERSION}")
-        return cls(tuple(stored["columns"]))
+        return cls(tuple(_CODINGS[coded["type"]](**coded) for coded in stored["columns"]))
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:
-    if (count := list(table.columns).count(name)) != 1:
+    count = list(table.columns).count(name)
+    if count != 1:
         raise ValueError(f"the table must have one column named {name!r}, and it has {count}")
     return table[name]

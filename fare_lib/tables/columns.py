@@ -156,7 +156,8 @@ def as_numbers(column: pd.Series) -> np.ndarray:
         numbers = parse_columns({name: cells})[0][name]
     if numbers.dtype.kind in "biuf" or numbers.isna().all():
         values = numbers.to_numpy(float, na_value=np.nan)
-        if not (bad := np.isinf(values)).any():
+        bad = np.isinf(values)
+        if not bad.any():
             return values
     else:
         bad = np.array([isinstance(cell, str) and not is_number(cell) for cell in numbers])

@@ -1,9 +1,10 @@
 """From a table's file to its cells: as text from CSV and xlsx, and as typed from Parquet."""
 
-import csv
 import io
 import re
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -24,6 +25,16 @@ _NOT_A_TABLE = {
 }
 
 
+class Cells(NamedTuple):
+    """A table in which nothing has been guessed: a file's text, or else typed columns.
+
+    Only text has a ``separator``, which says something of how its numbers are written.
+    """
+
+    table: pd.DataFrame
+    separator: str | None = None
+
+
 def check_limits(**counts: int) -> None:
     """Refuse a table that is too large, before it is parsed."""
     for unit, count in counts.items():
@@ -33,39 +44,29 @@ def check_limits(**counts: int) -> None:
 
 def read_file(
     path: Path, wanted: int | None = None, encoding: str | None = None, *, bare: bool = False
-) -> pd.DataFrame:
-    """Return the cells. Text has a ``separator`` in ``attrs``. A ``bare`` file needs no header."""
-    notes: list[Note] = []
+) -> Cells:
+    """Return the cells of ``wanted`` samples, if that is known. A ``bare`` file needs no header."""
     check_limits(bytes=path.stat().st_size)
     with path.open("rb") as file:
         raw = file.read(LIMITS["bytes"] + 1)  # a pipe does not know its size
     check_limits(bytes=len(raw))
-    if kind := next((kind for magic, kind in _NOT_A_TABLE.items() if raw.startswith(magic)), None):
-        raise ValueError(f"it is {kind}; save it as CSV, xlsx or Parquet")
+    for magic, kind in _NOT_A_TABLE.items():
+        if raw.startswith(magic):
+            raise ValueError(f"it is {kind}; save it as CSV, xlsx or Parquet")
     if raw.startswith(b"PAR1"):
         with through_pandas("Parquet"):
             table = pd.read_parquet(io.BytesIO(raw))
-        return table.reset_index(drop=bare or not table.index.name)
+        return Cells(table.reset_index(drop=bare or not table.index.name))
+    notes: list[Note] = []
     if raw.startswith(b"PK\x03\x04"):
-        with through_pandas("a spreadsheet"), pd.ExcelFile(io.BytesIO(raw)) as book:
-            sheet, (first, *others) = (
-                book.parse(header=None, dtype=str, na_filter=False),
-                book.sheet_names,
-            )
-        notes += [Note(f"read only the first sheet, {first!r}")] if others else []
-        text = sheet.to_csv(sep="\t", header=False, index=False, quoting=csv.QUOTE_ALL)
+        rows, separator = _sheet_rows(raw, notes), "\t"  # a tab hints at no decimal mark
     else:
-        text = layout.decode(raw, notes, encoding).rstrip("\x1a\x00")
-    if re.match(r'(?i)\s*(<[!?]|<(html|table)\b|[\[{]\s*[\[{"])', text):
-        raise ValueError("it holds HTML, XML or JSON, not CSV")
-    if text.startswith("```"):  # pasted with its code fence
-        text = re.sub(r"(?m)^```.*$", "", text)
-    lines, (separator, width) = max(map(text.count, "\r\n")), layout.find_separator(text)
-    check_limits(
-        rows=lines, columns=width, cells=text.count(separator) * (separator != " ") + lines
-    )
+        rows, separator = _text_rows(layout.decode(raw, notes, encoding))
 
-    rows, counting = list(layout.split_rows(text, separator)), list(map(str, range(width)))
+    widths = Counter(len(row.cells) for row in rows[: layout.SAMPLE] if any(row.cells))
+    width = max(widths, key=lambda width: (widths[width], width), default=1)
+    check_limits(rows=len(rows), columns=width, cells=width * len(rows))
+    counting = list(map(str, range(width)))
     if bare and rows and rows[0].cells != counting and all(map(is_number, rows[0].cells or "-")):
         rows.insert(0, Row(0, counting))
     start = layout.find_header(rows, wanted=wanted)
@@ -80,15 +81,36 @@ def read_file(
     _check_rows(header, rows[start + 1 :], notes)
     body = _settle_empty_rows(rows[start + 1 :], len(names), wanted, notes)
     table = _named_columns(names, body, notes)
-    table.attrs = {"notes": notes, "separator": separator}
-    return table
+    table.attrs["notes"] = notes
+    return Cells(table, separator)
+
+
+def _sheet_rows(raw: bytes, notes: list[Note]) -> list[Row]:
+    with through_pandas("a spreadsheet"), pd.ExcelFile(io.BytesIO(raw)) as book:
+        sheet = book.parse(header=None, dtype=str, na_filter=False)
+        if len(book.sheet_names) > 1:
+            notes.append(Note(f"read only the first sheet, {book.sheet_names[0]!r}"))
+    rows = sheet.fillna("").to_numpy()
+    return [Row(line, [cell.strip() for cell in cells]) for line, cells in enumerate(rows, start=1)]
+
+
+def _text_rows(text: str) -> tuple[list[Row], str]:
+    text = text.rstrip("\x1a\x00")
+    if re.match(r'(?i)\s*(<[!?]|<(html|table)\b|[\[{]\s*[\[{"])', text):
+        raise ValueError("it holds HTML, XML or JSON, not CSV")
+    if text.startswith("```"):  # pasted with its code fence
+        text = re.sub(r"(?m)^```.*$", "", text)
+    lines, separator = max(map(text.count, "\r\n")), layout.find_separator(text)
+    check_limits(rows=lines, cells=lines if separator == " " else lines + text.count(separator))
+    return list(layout.split_rows(text, separator)), separator
 
 
 def _named_columns(names: list[str], body: list[Row], notes: list[Note]) -> pd.DataFrame:
     padded = ((row.cells + [""] * len(names))[: len(names)] for row in body)
     named: dict[tuple[str, tuple[str, ...]], None] = {}
     for place, (name, column) in enumerate(zip(names, zip(*padded, strict=True), strict=True)):
-        if (name := clean_text(name), column) in named:
+        name = clean_text(name)
+        if (name, column) in named:
             notes.append(Note(f"dropped an identical copy of column {name!r}"))
         elif name or any(column):
             named[name or f"column {place + 1}", column] = None

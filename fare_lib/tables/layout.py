@@ -2,9 +2,11 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -13,10 +15,10 @@ from charset_normalizer import from_bytes
 from fare_lib.tables.cells import BLANK_NUMBERS, is_number, spelling_key
 from fare_lib.tables.notes import Note
 
-#: The layout is judged from this many rows.
-SAMPLE = 200
-#: Given more code pages to choose from, the detector takes short Western files for other ones.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+#: The header is judged from this many rows, and the separator from this many.
+SAMPLE, SNIFFED = 200, 10
+#: In a tie the earlier one wins, since commas also turn up inside names and numbers.
+SEPARATORS = "\t;,|"
 
 
 class Row(NamedTuple):
@@ -29,29 +31,28 @@ class Row(NamedTuple):
 def decode(raw: bytes, notes: list[Note], encoding: str | None = None) -> str:
     """Return the text, in the ``encoding`` given or else in the one that is detected."""
     advice = 'give its encoding, as in --encoding gbk (encoding=), or save it as "CSV UTF-8"'
-    if encoding:
-        try:
-            return raw.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
+    try:  # JSON's rule tells the forms of Unicode apart by their first bytes
+        return raw.decode(encoding or json.detect_encoding(raw)).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        if encoding:
             raise ValueError(f"it cannot be read as {encoding} ({error}); {advice}") from None
-    # Left to rank them, it puts Windows-1252 above UTF-8 that has many signs, such as €5.
-    matches = from_bytes(raw, cp_isolation=ENCODINGS, threshold=99, preemptive_behaviour=False)
-    found = min(matches, key=lambda m: m.encoding != "utf_8" or "\0" in str(m)[:4], default=None)
-    if found is None or (found.chaos > 0.2 and found.encoding != "utf_8" and not found.bom):
+    # Unicode is not offered: the detector would take UTF-8 with signs such as €5 for Windows-1252.
+    western = from_bytes(raw, cp_isolation=["cp1252"], preemptive_behaviour=False).best()
+    word = re.search(r"\w{,9}[^\0-\x7f]+\w{,9}", str(western or ""))
+    if word is None:
         raise ValueError(f"it is not Unicode or Western European text; {advice}")
-    if found.encoding == "cp1252" and (word := re.search(r"\w{,9}[^\0-\x7f]+\w{,9}", str(found))):
-        notes.append(Note(f"read the file as Windows-1252; if {word[0]!r} looks wrong, {advice}"))
-    return str(found).removeprefix("\ufeff")
+    notes.append(Note(f"read the file as Windows-1252; if {word[0]!r} looks wrong, {advice}"))
+    return str(western)
 
 
-def split_rows(text: str, separator: str, *, strict: bool = True) -> Iterator[Row]:
+def split_rows(text: str, separator: str) -> Iterator[Row]:
     """Yield every row, empty ones too."""
     if separator == " ":
         text = re.sub(r" +(?=[\r\n]|$)", "", text)
     elif separator != "\t":  # the csv module takes a space after a closing quote for an error
         text = re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', text)
     lines = io.StringIO(text, newline=None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -63,25 +64,22 @@ def split_rows(text: str, separator: str, *, strict: bool = True) -> Iterator[Ro
         ) from None
 
 
-def find_separator(text: str) -> tuple[str, int]:
-    """Return the separator that cuts the first rows most evenly, and the usual row's length."""
-    best, evenness = (",", 1), 0.0
-    stated = re.match(r'"?sep=([\t;,|])', text, re.IGNORECASE)
-    # In a tie the comma loses, since it also turns up inside names and numbers.
-    for separator in stated[1] if stated else "\t;,| ":
-        try:
-            rows = list(islice(split_rows(text[: 2**22], separator, strict=False), SAMPLE))
-        except ValueError:
-            continue
-        widths = Counter(len(row.cells) for row in rows if any(row.cells))
-        width = max(widths, key=lambda width: (widths[width], width), default=1)
-        # Names and units have spaces too, so these part only rows that are mostly numbers.
-        numbers = sum(is_number(cell) for row in rows for cell in row.cells if separator == " ")
-        if separator == " " and (evenness or width < 3 or numbers < 0.6 * width * widths.total()):
-            break
-        if width > 1 and widths[width] / widths.total() > evenness:
-            best, evenness = (separator, width), widths[width] / widths.total()
-    return best
+def find_separator(text: str) -> str:
+    """Return a tab, a semicolon, a comma, a bar or a space. One column is given a comma."""
+    stated = re.match(rf'"?sep=([{SEPARATORS}])', text, re.IGNORECASE)
+    if stated:
+        return stated[1]
+    unquoted = re.sub('"[^"]*"|[\'"]', "x", text[: 2**22])
+    lines = list(filter(None, unquoted.splitlines()))[:SAMPLE]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    for titles in range(len(lines) // 2 + 1):  # it fails until they are left out
+        with suppress(csv.Error):
+            return sniffer.sniff("\n".join(lines[titles:][:SNIFFED]), SEPARATORS).delimiter
+    # Names and units have spaces too, so these part only rows that are mostly numbers.
+    words = " ".join(lines).split()
+    has_columns = len(words) > 2.5 * len(lines)
+    return " " if has_columns and sum(map(is_number, words)) >= len(words) / 2 else ","
 
 
 def find_header(rows: list[Row], *, wanted: int | None = None) -> int:

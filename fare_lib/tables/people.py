@@ -45,10 +45,16 @@ def split_by_person(
         rows_before = sizes[order].cumsum() - sizes[order]
         is_test = (np.arange(len(order)) < share * len(order)) | (rows_before < rows)
     else:
-        is_test = people_held_out(people, held_out)[order]
+        held = np.bincount(people, held_out)
+        divided = ((held > 0) & (held < sizes)).sum()
+        if divided:
+            raise ValueError(
+                f"held_out splits the rows of {divided:,} people; keep each on one side"
+            )
+        is_test = held[order] > 0
     others = order[~is_test]
     tune, fit = np.split(others, [round(tuning * len(others))])
-    return Split(*(rows_of(part, people, rng) for part in (fit, tune, order[is_test])))
+    return Split(*(_rows_of(part, people, rng) for part in (fit, tune, order[is_test])))
 
 
 def as_mask(held_out: Any, rows: int) -> np.ndarray:
@@ -59,16 +65,7 @@ def as_mask(held_out: Any, rows: int) -> np.ndarray:
     return mask
 
 
-def people_held_out(people: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    """Turn a mask of rows into one of people. Nobody may be split."""
-    held, total = np.bincount(people, held_out), np.bincount(people)
-    divided = ((held > 0) & (held < total)).sum()
-    if divided:
-        raise ValueError(f"held_out splits the rows of {divided:,} people; keep each on one side")
-    return held > 0
-
-
-def rows_of(chosen: np.ndarray, people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _rows_of(chosen: np.ndarray, people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the rows of the ``chosen`` people, person by person, and shuffled within each."""
     rows = rng.permutation(np.flatnonzero(np.isin(people, chosen)))
     return rows[pd.Index(chosen).get_indexer(people[rows]).argsort(kind="stable")]

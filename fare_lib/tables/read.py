@@ -10,7 +10,7 @@ import pandas as pd
 from fare_lib.checks import check_choice
 from fare_lib.tables.cells import Notation, parse_columns
 from fare_lib.tables.columns import find_columns
-from fare_lib.tables.files import check_limits, read_file
+from fare_lib.tables.files import Cells, check_limits, read_file
 from fare_lib.tables.typed import plain, typed_table
 
 
@@ -45,11 +45,11 @@ def read_table(
     ...     read_table(file).to_dict("list")
     {'sex': ['Male', 'Male'], 'pay': [1.5, 2.25]}
     """
-    table = read_cells(path, rows=rows, decimal=decimal, encoding=encoding)
-    if "separator" not in table.attrs:
-        return table
+    cells = read_cells(path, rows=rows, decimal=decimal, encoding=encoding)
+    if cells.separator is None:
+        return cells.table
     with naming(path):
-        return guess_cells(table, decimal=decimal, keep=find_columns(table, as_written))
+        return guess_cells(cells, decimal=decimal, keep=find_columns(cells.table, as_written))
 
 
 def tidy_table(table: pd.DataFrame) -> pd.DataFrame:
@@ -58,24 +58,24 @@ def tidy_table(table: pd.DataFrame) -> pd.DataFrame:
     >>> tidy_table(pd.DataFrame({"sex ": ["Male", "male ", "?"]})).to_dict("list")
     {'sex': ['Male', 'Male', None]}
     """
-    return guess_cells(typed_table(table, quiet=True)).set_axis(table.index)
+    return guess_cells(Cells(typed_table(table, quiet=True))).set_axis(table.index)
 
 
 def guess_cells(
-    table: pd.DataFrame,
+    cells: Cells,
     *,
     decimal: str | None = None,
     keep: Sequence[str] = (),
     fitted: Mapping[str, Mapping[str, str]] | None = None,
 ) -> pd.DataFrame:
     """Parse all text but the columns to ``keep``. ``attrs["notation"]`` says how numbers looked."""
+    table = cells.table
     texts = {
         str(name): column.astype(object).fillna("").tolist()
         for name, column in table.items()
         if name not in keep and isinstance(next(iter(column.dropna()), ""), str)
     }
-    separator = table.attrs.get("separator", ",")
-    parsed, notation, notes = parse_columns(texts, decimal, separator, fitted)
+    parsed, notation, notes = parse_columns(texts, decimal, cells.separator or ",", fitted)
     guessed = pd.DataFrame({name: parsed.get(name, column) for name, column in table.items()})
     guessed.attrs["notes"] = [*table.attrs["notes"], *notes]
     guessed.attrs["notation"] = Notation(table.attrs.get("notation", {}) | notation)
@@ -84,16 +84,19 @@ def guess_cells(
 
 def read_cells(
     source: Any, *, rows: int | None = None, decimal: str | None = None, encoding: str | None = None
-) -> pd.DataFrame:
-    """Return a table with nothing guessed. If its cells are a file's text, it has a separator."""
+) -> Cells:
+    """Return a file's cells, or a table's typed columns, with nothing guessed."""
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
-    with naming(source) as is_path:
-        table = read_file(Path(source).expanduser(), rows, encoding) if is_path else plain(source)
+    with naming(source):
+        if isinstance(source, str | Path):
+            table, separator = read_file(Path(source).expanduser(), rows, encoding)
+            if separator is not None:
+                return Cells(table, separator)
+        else:
+            table = plain(source)
         if not isinstance(table, pd.DataFrame):
             raise ValueError(f"the table must be a DataFrame or a path, got {type(table).__name__}")
-        if "separator" in table.attrs:
-            return table
         if decimal or encoding:
             raise ValueError("decimal= or encoding= is for CSV files; this table is taken as typed")
         if rows not in (None, len(table)):
@@ -103,13 +106,14 @@ def read_cells(
         if not len(table):
             raise ValueError("the table has no rows")
         check_limits(rows=len(table), cells=table.size)
-        return typed_table(table)
+        return Cells(typed_table(table))
 
 
 @contextmanager
-def naming(source: Any) -> Iterator[bool]:
-    """Yield whether the source is a path, and if so put it before any error's message."""
+def naming(source: Any) -> Iterator[None]:
+    """If the source is a path, put it before any error's message."""
     try:
-        yield (is_path := isinstance(source, str | Path))
+        yield
     except ValueError as error:
+        is_path = isinstance(source, str | Path)
         raise ValueError(f"{source}: {error}" if is_path else str(error)) from None

@@ -112,11 +112,12 @@ def _typed(column: pd.Series) -> pd.Series:
 
 def _doubts(name: str, column: pd.Series) -> Iterator[Note]:
     """Name the words that a file's reader would have changed."""
-    if column.dtype != object or len(words := column.dropna().unique()) > MAX_CATEGORIES:
+    if column.dtype != object or column.nunique() > MAX_CATEGORIES:
         return
     first: dict[str, str] = {}
-    for word in words:
-        if (key := spelling_key(word)) in BLANKS:
+    for word in column.dropna().unique():
+        key = spelling_key(word)
+        if key in BLANKS:
             yield Note(f"kept {word!r} as a value; tidy_table would make it blank", "blank", name)
         elif first.setdefault(key, word) != word:
             merged = f"kept {first[key]!r} and {word!r} apart; tidy_table would merge them"

@@ -42,6 +42,7 @@ SAME = {
     "padded title": "Staff,,,\n,,,\n" + CLEAN,
     "gap below the header": CLEAN.replace("town\n", "town\n\n"),
     "groups of names": "Person,Person,Job,Job\n" + CLEAN,
+    "long title": "".join(f"Detail {n}: none\n" for n in range(12)) + "\n" + GERMAN,
     "sep line": "sep=;\n" + GERMAN,
     "empty rows": CLEAN.replace("\nFemale", "\n\n,,,\nFemale") + ",,,\n\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -79,6 +80,13 @@ def test_a_file_as_people_save_it_gives_the_clean_table(read, name):
 def test_an_ambiguous_file_is_refused_with_the_cause(read, content, message):
     with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
         read(content)
+
+
+@pytest.mark.parametrize("title", ["", "Staff, 2024\n\n"])
+@pytest.mark.parametrize(("separator", "cell"), [(",", "a;b"), ("|", "Lee, Ann"), (";", "O'Neil")])
+def test_a_mark_that_is_in_every_row_but_the_header_is_no_separator(read, title, separator, cell):
+    rows = "".join(f"{n + 5}{separator}{cell}\n" for n in range(30))
+    assert set(read(f"{title}n{separator}text\n{rows}")["text"]) == {cell}
 
 
 def test_the_decimal_mark_comes_from_the_user_or_another_column(read):
