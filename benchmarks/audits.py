@@ -37,14 +37,14 @@ def write_inputs(folder: Path, rows: int) -> None:
     pd.DataFrame(table).to_csv(folder / "table.csv", index=False)
 
 
-def measure(rows: int, library: Path = ROOT) -> dict[str, Any]:
+def measure(rows: int) -> dict[str, Any]:
     """Run the whole command in a new process, so that imports and reading count too."""
     command = [sys.executable, "-m", "fare_lib", "audit", "h.npy", "table.csv", "--json"]
     command += ["--sensitive", "sex,age", "--label", "hired", "--html", "report.html"]
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder), rows)
         result, started = Path(folder, "report.json"), time.perf_counter()
-        options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(library.resolve())}}
+        options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}}
         with result.open("w") as out, subprocess.Popen(command, stdout=out, **options) as child:
             _, status, usage = os.wait4(child.pid, 0)
         elapsed = time.perf_counter() - started
@@ -69,7 +69,6 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS / "audit-cpu.json")
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--overwrite", action="store_true", help="replace an existing record")
-    parser.add_argument("--against", type=Path, metavar="DIR", help="also time this older checkout")
     options = parser.parse_args()
     if options.out.exists() and not options.overwrite:
         sys.exit(f"{options.out} exists; choose another --out, or pass --overwrite")
@@ -78,8 +77,6 @@ def main() -> None:
     record |= {**environment(torch.device("cpu")), "audits": []}
     for rows in options.rows:
         record["audits"].append(measure(rows))
-        if options.against:
-            record["audits"][-1]["against"] = measure(rows, options.against)
         print(record["audits"][-1], flush=True)
     write_record(options.out, record)
 

@@ -87,7 +87,7 @@ def read_file(
 
 def _sheet_rows(raw: bytes, notes: list[Note]) -> list[Row]:
     with through_pandas("a spreadsheet"), pd.ExcelFile(io.BytesIO(raw)) as book:
-        sheet = book.parse(header=None, dtype=str, na_filter=False)
+        sheet = pd.read_excel(book, header=None, dtype=str, na_filter=False)
         if len(book.sheet_names) > 1:
             notes.append(Note(f"read only the first sheet, {book.sheet_names[0]!r}"))
     rows = sheet.fillna("").to_numpy()

@@ -73,9 +73,10 @@ def find_separator(text: str) -> str:
     lines = list(filter(None, unquoted.splitlines()))[:SAMPLE]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
-    for titles in range(len(lines) // 2 + 1):  # it fails until they are left out
-        with suppress(csv.Error):
-            return sniffer.sniff("\n".join(lines[titles:][:SNIFFED]), SEPARATORS).delimiter
+    if any(separator in unquoted for separator in SEPARATORS):
+        for titles in range(len(lines) // 2 + 1):  # it fails until they are left out
+            with suppress(csv.Error):
+                return sniffer.sniff("\n".join(lines[titles:][:SNIFFED]), SEPARATORS).delimiter
     # Names and units have spaces too, so these part only rows that are mostly numbers.
     words = " ".join(lines).split()
     has_columns = len(words) > 2.5 * len(lines)

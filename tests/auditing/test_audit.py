@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from fare_lib import audit
+from fare_lib.auditing import AuditReport
 from fare_lib.cli import main
 from fare_lib.scoring.contest import Contest
 from fare_lib.scoring.families import FAMILIES
@@ -176,14 +177,37 @@ def test_mistakes_are_named(change, message):
         audit(**{"embeddings": H, "sensitive": SEX} | change)
 
 
+@pytest.mark.filterwarnings("error")
 def test_users_words_stay_text_and_the_page_stands_alone(brief):
-    name = "<script>alert(1)</script>"
+    name = "<script>alert(1)</script> $\\oops$ 年齢"
     groups = np.where(H[:, 0] > 0, "<img src=x>", "\x1b[2Jb")
     report = audit(H, sensitive={name: groups}, labels=np.digitize(AGE, [35, 45]))
     page = report.to_html()
     assert "&lt;script&gt;" in page and page.count("<svg") == 2 and report._repr_html_() in page
     assert not any(part in page for part in ("<script", "<img", "<link", "http", "url("))
-    assert "\x1b" not in str(report) and name in str(report)
+    assert "\x1b" not in str(report) and name in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"labels": Y, "predictions": AGE, "threshold": 40},
+        {"labels": AGE},
+        {"labels": np.digitize(AGE, [35, 45]), "embeddings": np.zeros((1000, 2))},
+        {"embeddings": np.sign(H[:, :2])},
+    ],
+    ids=["scores", "regression", "collapsed", "certified"],
+)
+def test_a_report_comes_back_from_its_json_with_the_same_findings(brief, given):
+    report = audit(**{"embeddings": H, "sensitive": {"sex": SEX}} | given)
+    stored = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    again = AuditReport(stored)
+    assert again.found == report.found and str(again) == str(report)
+    del stored["collapse"]["spread"]
+    with pytest.raises(ValueError, match="damaged"):
+        AuditReport(stored)
+    with pytest.raises(ValueError, match="upgrade fare_lib"):
+        AuditReport(stored | {"format_version": 99})
 
 
 @pytest.fixture

@@ -85,8 +85,8 @@ def test_an_ambiguous_file_is_refused_with_the_cause(read, content, message):
 @pytest.mark.parametrize("title", ["", "Staff, 2024\n\n"])
 @pytest.mark.parametrize(("separator", "cell"), [(",", "a;b"), ("|", "Lee, Ann"), (";", "O'Neil")])
 def test_a_mark_that_is_in_every_row_but_the_header_is_no_separator(read, title, separator, cell):
-    rows = "".join(f"{n + 5}{separator}{cell}\n" for n in range(30))
-    assert set(read(f"{title}n{separator}text\n{rows}")["text"]) == {cell}
+    rows = "".join(f"{n + 5}{separator}{cell}{separator}1\n" for n in range(30))
+    assert set(read(f"{title}n{separator}text{separator}k\n{rows}")["text"]) == {cell}
 
 
 def test_the_decimal_mark_comes_from_the_user_or_another_column(read):
