@@ -3,13 +3,13 @@
 scikit-learn's has no decoupled weight decay and no annealing. Without them it overfits before it
 finds a faint leak, and reports a representation as cleaner than it is.
 
-The backward pass is written out. Autograd and an optimiser object cost as much as the arithmetic
-of so small a network, and the optimiser's first use imports torch's compiler.
+The backward pass is written out. With autograd and an optimiser object, so small a network takes
+a quarter to a half longer to train, and the optimiser's first use imports torch's compiler.
 """
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ HIDDEN_WIDTHS = (256, 64)
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.7
 
 
+@torch.inference_mode()
 def fit_network(
     inputs: np.ndarray,
     targets: np.ndarray,
@@ -33,7 +34,7 @@ def fit_network(
     *,
     seed: int,
     share: float = 1.0,
-) -> Callable[[np.ndarray], np.ndarray]:
+) -> "Regressor":
     """Regress ``(n, k)`` targets on the ``kept`` rows; return the round best on ``held`` rows.
 
     A round may take only this ``share`` of its usual most steps.
@@ -43,28 +44,6 @@ def fit_network(
     >>> predict(np.array([[-1.0], [0.0]])).round().ravel().astype(int).tolist()
     [1, 0]
     """
-    network, mean, scale = _train(inputs, targets, kept, held, seed, share)
-    return lambda new: network(_tensor(new)).numpy() * scale + mean
-
-
-def fit_layers(
-    inputs: np.ndarray, targets: np.ndarray, kept: np.ndarray, held: np.ndarray, *, seed: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Train as :func:`fit_network` does, and return each layer's weights and biases, to store."""
-    network, mean, scale = _train(inputs, targets, kept, held, seed, 1.0)
-    *hidden, (weight, bias) = ((w.numpy().copy(), b.numpy().copy()) for w, b in network.layers)
-    return [*hidden, (weight * scale, bias * scale + mean)]
-
-
-@torch.inference_mode()
-def _train(
-    inputs: np.ndarray,
-    targets: np.ndarray,
-    kept: np.ndarray,
-    held: np.ndarray,
-    seed: int,
-    share: float,
-) -> tuple["_Network", np.ndarray, float]:
     mean, scale = targets.mean(0), targets.std(0).mean() or 1.0
     x, y = _tensor(inputs), _tensor((targets - mean) / scale)
     network = _Network((x.shape[1], *HIDDEN_WIDTHS, y.shape[1]), seed)
@@ -80,7 +59,24 @@ def _train(
         if error < least:
             best, least = network.values.clone(), error
     network.values.copy_(best)
-    return network, mean, scale
+    return Regressor(network, mean, scale)
+
+
+class Regressor(NamedTuple):
+    """A trained network, and the targets' mean and scale. Call it on ``(m, d)`` rows."""
+
+    network: "_Network"
+    mean: np.ndarray
+    scale: float
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return self.network(_tensor(inputs)).numpy() * self.scale + self.mean
+
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each layer's weights and biases, to store. The last gives the targets' units."""
+        layers = ((w.numpy().copy(), b.numpy().copy()) for w, b in self.network.layers)
+        *hidden, (weight, bias) = layers
+        return [*hidden, (weight * self.scale, bias * self.scale + self.mean)]
 
 
 def _tensor(array: np.ndarray) -> Tensor:

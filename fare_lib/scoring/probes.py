@@ -3,9 +3,10 @@
 Throughout, h is ``(n, d)``, z is ``(n, k)`` and y is ``(n,)``.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from fare_lib.scoring.contest import Contest
-from fare_lib.scoring.whitening import Features, chunks, whitening
+from fare_lib.scoring.whitening import ROUNDING, Features, View, chunks
 
 Predictor = Callable[[ArrayLike], np.ndarray]
 
@@ -22,9 +23,11 @@ Predictor = Callable[[ArrayLike], np.ndarray]
 LBFGS_STEPS, PENALTY = 500, 1e-6
 
 
-def logistic_regression(strength: float, *, steps: int) -> LogisticRegression:
+def logistic_regression(
+    strength: float, *, steps: int, solver: str = "lbfgs"
+) -> LogisticRegression:
     """Return an unfitted model whose L2 penalty is ``strength``, the inverse of ``C``."""
-    model = LogisticRegression(max_iter=steps)
+    model = LogisticRegression(solver=solver, max_iter=steps)
     has_alpha = "alpha" in model.get_params()  # scikit-learn 1.10 replaces C with its inverse
     return model.set_params(**{"alpha": strength} if has_alpha else {"C": 1 / strength})
 
@@ -34,8 +37,7 @@ def fit_label_probe(h: ArrayLike, y: ArrayLike) -> Predictor:
     standardise = _standardiser(h)
     features = standardise(h).astype(np.float32)
     probe = logistic_regression(2 * PENALTY * len(features), steps=LBFGS_STEPS)
-    with warnings.catch_warnings():  # the number of steps is part of the protocol
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with catch_warnings(action="ignore", category=ConvergenceWarning):  # the protocol stops it
         probe.fit(features, np.asarray(y))
     return lambda new: probe.predict(standardise(new).astype(np.float32))
 
@@ -71,20 +73,35 @@ def fit_linear_probe(h: ArrayLike, z: ArrayLike) -> Predictor:
     >>> round(r_squared(z[100:], fit_linear_probe(h[:100], z[:100])(h[100:])), 6)
     1.0
     """
-    whiten, targets = _whitener(h), _matrix(z)
-    mean = targets.mean(0)
-    weights = whiten(h).T @ (targets - mean) / len(targets)
-    return lambda new: whiten(new) @ weights + mean
+    standardise, targets = _standardiser(h), _matrix(z)
+    features, mean = standardise(h), targets.mean(0)
+    products = features.T @ features, features.T @ (targets - mean)  # quicker than all the rows
+    weights = np.linalg.lstsq(*products, rcond=ROUNDING)[0]
+    return lambda new: standardise(new) @ weights + mean
+
+
+@dataclass(frozen=True)
+class NonlinearProbe:
+    """The winner of a contest. Call it on ``(m, d)`` rows for ``(m, k)`` predictions."""
+
+    family: str
+    features: Features
+    predict: Callable[[View], np.ndarray]
+
+    def __call__(self, h: ArrayLike) -> np.ndarray:
+        return np.concatenate(
+            [self.predict(self.features.view(part)) for part in chunks(_matrix(h))]
+        )
 
 
 def fit_nonlinear_probe(
     h: ArrayLike, z: ArrayLike, *, seed: int = 0, families: Sequence[str] | None = None
-) -> Predictor:
+) -> NonlinearProbe:
     """Fit several families of probes, and return the best. :func:`~fare_lib.audit` does the same.
 
     The ``families`` are ``network``, ``trees``, ``boosting`` and ``neighbours``. Each is blended
     with a linear probe, and a tenth of the rows is held out to pick the blends and the winner.
-    The returned function has the winner's name as its ``family``. A low score is evidence that
+    Call the result to predict; its ``family`` names the winner. A low score is evidence that
     little leaks, not proof.
 
     >>> h = np.random.default_rng(0).uniform(size=(2000, 2))
@@ -98,12 +115,7 @@ def fit_nonlinear_probe(
     tune, fit = np.split(np.random.default_rng(seed).permutation(len(h)), [len(h) // 10])
     features = Features(h, fit)
     probe = Contest(features, fit, tune, seed).winner(z, families)
-
-    def predict(new: ArrayLike) -> np.ndarray:
-        return np.concatenate([probe.predict(features.view(part)) for part in chunks(_matrix(new))])
-
-    predict.family = probe.family  # type: ignore[attr-defined]
-    return predict
+    return NonlinearProbe(probe.family, features, probe.predict)
 
 
 def r_squared(z: ArrayLike, predicted: ArrayLike) -> float:
@@ -134,7 +146,7 @@ def probe_all(
     (train_h, train_z, train_y), (test_h, test_z, test_y) = train, test
     correct = fit_label_probe(train_h, train_y)(test_h) == np.asarray(test_y)
     error = fit_paper_probe(train_h, train_z)(test_h) - _matrix(test_z)
-    strongest: Any = fit_nonlinear_probe(train_h, train_z, seed=seed)
+    strongest = fit_nonlinear_probe(train_h, train_z, seed=seed)
     metrics = {
         "accuracy": float(correct.mean()),
         "mse": float(np.square(error).mean()),
@@ -158,10 +170,3 @@ def _standardiser(h: ArrayLike) -> Predictor:
     h = _matrix(h)
     mean, scale = h.mean(0), np.where(np.ptp(h, axis=0) == 0, np.inf, h.std(0))
     return lambda new: (_matrix(new) - mean) / scale
-
-
-def _whitener(h: ArrayLike) -> Predictor:
-    standardise = _standardiser(h)
-    features = standardise(h)
-    basis = whitening(features.T @ features / len(features))[0]
-    return lambda new: standardise(new) @ basis

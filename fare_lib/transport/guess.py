@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.linear_model import RidgeCV
 
 from fare_lib.scoring.contest import TUNING_ROWS, side_by_side
-from fare_lib.scoring.probe_network import BATCH, fit_layers
+from fare_lib.scoring.probe_network import BATCH, fit_network
 
 FOLDS, QUANTILES = 3, 101
 #: The guess learns from at most this many rows.
@@ -54,7 +54,7 @@ def fit_guess(
             ridge = RidgeCV(np.logspace(-6, 2, 17) * len(kept)).fit(x[kept].astype(float), z[kept])
             model["linear"] = [(ridge.coef_.reshape(z.shape[1], -1), ridge.intercept_)]
         kept = np.resize(kept, max(len(kept), 10 * BATCH))  # few rows would mean too few steps
-        return model | {"network": fit_layers(x, z, kept, held[:TUNING_ROWS], seed=seed)}
+        return model | {"network": fit_network(x, z, kept, held[:TUNING_ROWS], seed=seed).layers()}
 
     models = side_by_side(*(partial(train, held) for held in folds))
     both = np.empty((*z.shape, 1 + linear))

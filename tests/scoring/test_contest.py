@@ -1,7 +1,23 @@
 import numpy as np
 import pytest
 
+from fare_lib.scoring import fit_nonlinear_probe, r_squared
 from fare_lib.scoring.contest import _blend
+from fare_lib.scoring.families import FAMILIES, Family
+
+
+@pytest.mark.parametrize(("columns", "winner"), [(1, "squares"), (2, "squares"), (3, "linear")])
+def test_a_new_family_is_one_row_and_sits_out_beyond_its_columns(monkeypatch, columns, winner):
+    def learn(x, z, seed):
+        weights = np.linalg.lstsq(np.c_[x**2, x, np.ones(len(x))], z)[0]
+        return lambda new: np.c_[new**2, new, np.ones(len(new))] @ weights
+
+    monkeypatch.setitem(FAMILIES, "squares", Family("squared features", learn, most_columns=2))
+    h = np.random.default_rng(0).uniform(-1, 1, size=(1000, 3))
+    z = h[:, :columns] ** 2
+    probe = fit_nonlinear_probe(h[:800], z[:800], families=["squares"])
+    assert probe.family == winner
+    assert (r_squared(z[800:], probe(h[800:])) > 0.99) == (winner == "squares")
 
 
 @pytest.mark.parametrize("rows", [2, 20, 2000])
