@@ -72,7 +72,7 @@ def test_the_tool_loads_no_torch():
 def test_an_overlong_cell_names_its_chapter(tmp_path, monkeypatch):
     monkeypatch.setattr(book, "CELL_SECONDS", 1)
     with pytest.raises(book.ChapterError, match="(?s)chapter.ipynb failed.*timed out"):
-        book.execute(chapter(tmp_path, "import time; time.sleep(3)"))
+        book.execute(chapter(tmp_path, "import time\nwhile True: time.sleep(0.1)"))
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,8 @@ def fare_loss(
     Collapsed embeddings score :math:`\log 2`, whatever the attention:
 
     >>> same, z = torch.ones(4, 8), torch.randn(4, 3)
-    >>> fare_loss(same, same, z, z, temperature=0.1, rho=1.0)
-    tensor(0.6931)
+    >>> round(fare_loss(same, same, z, z, temperature=0.1, rho=1.0).item(), 3)
+    0.693
     """
     x, y, query, key = _prepare(x, y, query, key, temperature, rho)
     with full_precision(x.device):

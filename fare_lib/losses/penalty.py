@@ -90,8 +90,8 @@ def kernel_leak_penalty(
     When nothing leaks it is about -1 / (b - 1). Give it one view of each sample: twins share z.
 
     >>> z = torch.tensor([[0.0], [1.0], [0.0], [1.0]])
-    >>> kernel_leak_penalty(z, z, width=0.01)  # a perfect leak
-    tensor(1.)
+    >>> round(kernel_leak_penalty(z, z, width=0.01).item(), 3)  # a perfect leak
+    1.0
     """
     check_positive("width", width)
     with full_precision(features.device):

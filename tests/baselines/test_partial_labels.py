@@ -128,9 +128,11 @@ def test_unconfident_cgl_draws_from_the_groups_of_each_label(partly_known):
     with_labels, without = (
         guess_attributes(inputs, hidden, labels, threshold=2) for labels in (y, None)
     )
-    unknown = hidden.isnan().any(1) & (y == 1)
-    np.testing.assert_allclose(with_labels[unknown].mean(0), z[y == 1].mean(0), atol=0.12)
-    np.testing.assert_allclose(without[unknown].mean(0), z.mean(0), atol=0.12)
+    known = ~hidden.isnan().any(1)
+    drawn = ~known & (y == 1)
+    noise = drawn.sum().item() ** -0.5  # signs have a standard deviation of at most 1
+    for found, pool in ((with_labels, known & (y == 1)), (without, known)):
+        np.testing.assert_allclose(found[drawn].mean(0), z[pool].mean(0), atol=4 * noise)
 
 
 def test_group_numbers_round_trip():
@@ -143,9 +145,9 @@ def test_cgl_guesses_groups_from_pixels():
     tinted = images + 0.3 * torch.cat([z, z[:, :1]], 1)[..., None, None].clamp(min=0)
     hidden = hide_attributes(z, 0.5, seeded(1))
     unknown = hidden.isnan().any(1)
-    right = [
-        (guess_attributes(x, hidden) == z).all(1)[unknown].float().mean() for x in (tinted, images)
-    ]
+    # A threshold from so few rows would send a varying share of right guesses to the draw.
+    guesses = (guess_attributes(x, hidden, threshold=0.0) for x in (tinted, images))
+    right = [(guess == z).all(1)[unknown].float().mean() for guess in guesses]
     assert right[0] > 0.95 and right[1] < 0.45  # without the tint, only luck is left
 
 

@@ -55,7 +55,8 @@ def test_the_whole_distortion_has_the_statistics_of_simclrs():
         def describe(views):
             sharpness = views.diff(dim=3).abs().mean((1, 2, 3))
             is_grey = (views[:, 0] - views[:, 1]).abs().amax((1, 2)) < 1e-6
-            return torch.column_stack([views.mean((2, 3)), sharpness, is_grey]).T
+            found = torch.column_stack([views.mean((2, 3)), sharpness, is_grey]).T
+            return found.round(decimals=3)  # many views tie, and rounding error must not part them
 
         return min(
             ks_2samp(*pair).pvalue for pair in zip(describe(ours), describe(theirs), strict=True)

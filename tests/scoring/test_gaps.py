@@ -156,10 +156,13 @@ def test_the_interval_and_the_chance_level_match_the_normal_approximation():
 
 
 def test_the_interval_of_many_equal_groups_includes_no_gap(monkeypatch):
+    """Percentiles of the resampled gap would miss 0 every time."""
     monkeypatch.setattr(outcomes, "RESAMPLES", 100)
-    rng, lows = np.random.default_rng(0), []
+    rng, misses = np.random.default_rng(0), []
     for _ in range(20):
         y, predicted = rng.integers(2, size=(2, 800))
         gaps = compare(y, predicted, np.arange(800) % 8, names="ABCDEFGH").gaps
-        lows += [gaps[name].interval[0] for name in ("demographic_parity", "equalized_odds")]
-    assert np.mean(np.array(lows) == 0) >= 0.85
+        misses.append(
+            [gaps[name].interval[0] > 0 for name in ("demographic_parity", "equalized_odds")]
+        )
+    assert np.sum(misses, axis=0).max() <= binom.isf(1e-3, 20, 0.05)

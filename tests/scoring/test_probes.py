@@ -47,7 +47,10 @@ def test_a_nonlinear_leak_is_found_by_the_nonlinear_probe_only(size):
 
 def test_collapsed_features_score_chance():
     found = probe(np.full((4000, 3), 0.1))
-    assert abs(found["r2_nonlinear"]) < 0.01 and found["accuracy"] < 0.55
+    assert found["accuracy"] == (Y[3000:] == np.bincount(Y[:3000]).argmax()).mean()
+    guessing = r_squared(Z[3000:], np.full((1000, 1), Z[:3000].mean()))
+    assert found["r2_linear"] == pytest.approx(guessing)
+    assert found["r2_nonlinear"] == pytest.approx(guessing, abs=2e-3)  # its mean lacks a tenth
 
 
 def test_linear_probes_match_scikit_learn():
@@ -76,4 +79,5 @@ def test_the_large_probe_finds_a_product_of_features_and_nothing_in_noise():
     found, absent = (
         r_squared(z[3000:], fit_large_probe(h[:3000], z[:3000])(h[3000:])) for z in (product, Z)
     )
-    assert found > 0.9 and abs(absent) < 0.02
+    assert found > 0.9
+    assert -0.05 < absent < 0.01  # what it learns of noise can only lower its score on new rows

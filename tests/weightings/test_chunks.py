@@ -42,10 +42,12 @@ def test_only_the_grid_hash_respects_length():
     greys = torch.rand(256, 1, generator=seeded(0)).expand(-1, 3)
 
     def spread(codes):
-        return greys[codes[0].argsort(stable=True), 0].view(-1, 16).std(1).mean()
+        """The greys' standard deviation within a chunk of 16, over all chunks of all rounds."""
+        return greys[codes.argsort(stable=True), 0].view(-1, 16).std(1).mean()
 
-    assert spread(grid_codes(greys, rounds=1, generator=seeded(1))) < 0.05
-    assert spread(angular_codes(greys, columns=16, rounds=1, generator=seeded(1))) > 0.2
+    by_direction = spread(angular_codes(greys, columns=16, rounds=100, generator=seeded(1)))
+    assert by_direction.item() == pytest.approx(greys.std().item(), rel=0.05)  # as if unsorted
+    assert spread(grid_codes(greys, rounds=100, generator=seeded(1))) < by_direction / 5
 
 
 def test_sparse_kde_fare_keeps_nearly_all_of_the_weight():

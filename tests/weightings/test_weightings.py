@@ -62,7 +62,8 @@ def test_kde_fare_is_the_gaussian_kernel_on_standardised_attributes():
 )
 def test_kde_fare_reaches_its_target_of_effective_negatives(k, b, target):
     criterion = make_loss("kde-fare", k, negatives=target).fit(attributes(2048, k))
-    found = effective_negatives(criterion.weights(attributes(b, k, seed=1))).median()
+    batches = attributes(2800, k, seed=1).split(b)[:-1]  # one small batch's median is too noisy
+    found = torch.cat([effective_negatives(criterion.weights(z)) for z in batches]).median()
     assert found == pytest.approx(target, rel=0.25)
 
 
