@@ -59,14 +59,14 @@ def load_record(path: str | Path, kind: str = "record") -> Record:
     return record
 
 
-def write_study(path: Path, records: Iterable[Record]) -> None:
+def write_study(path: str | Path, records: Iterable[Record]) -> None:
     """Write a study as JSON Lines: a record on each line, sorted by ``row`` and then by seed."""
 
     def place(record: Record) -> tuple[str, int]:
         return record["row"], record["seed"] if "seed" in record else record["settings"]["seed"]
 
     lines = [json.dumps(record) + "\n" for record in sorted(records, key=place)]
-    with atomic(path) as temporary:
+    with atomic(Path(path)) as temporary:
         temporary.write_text("".join(lines), encoding="utf-8")
 
 

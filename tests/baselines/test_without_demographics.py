@@ -14,7 +14,7 @@ from fare_lib.models import Encoder
 from fare_lib.numerics import seeded
 
 
-def biased_rows(n=3000):
+def biased_rows(n):
     """The first feature is a score that favours one group, and the second names the group."""
     generator = seeded(0)
     y, group = torch.randint(2, (2, n), generator=generator)
@@ -58,7 +58,8 @@ def test_arls_adversary_climbs_after_the_plain_steps():
 
 
 def test_hardt_closes_a_gap_that_is_there_before():
-    data, identity = biased_rows(), Encoder("identity", input_dim=2)
+    # Each cell has 1,000 rows to set its threshold, so a rate's noise is about 0.015.
+    data, identity = biased_rows(20_000), Encoder("identity", input_dim=2)
     hardt = Hardt(2, data)
     hardt.classifier.weight.data = torch.tensor([[0.0, 0.0], [1.0, 0.0]])
     hardt.classifier.bias.data.zero_()

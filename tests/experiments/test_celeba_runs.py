@@ -65,7 +65,8 @@ def test_the_command_line_reports_accuracy_and_the_gap(tmp_path, capsys):
 def test_partial_labels_train_and_fit_no_probe_that_needs_groups(tmp_path, method, changes):
     settings = adapter(method, known=0.5, epochs=6, **changes)
     record = run(settings, tmp_path / "run", **QUIET).record
-    assert record["history"][-1]["loss"] < record["history"][0]["loss"]
+    idle = run(settings.changed(learning_rate=1e-9), **QUIET).record  # the very same batches
+    assert record["history"][-1]["loss"] < idle["history"][-1]["loss"]
     assert set(record["outcomes"]) == {"plain"} | ({"own"} if method == "group-dro" else set())
     assert Settings.from_dict(record["settings"]) == settings
     assert load_encoder(tmp_path / "run")(torch.zeros(2, 384)).shape == (2, 128)

@@ -1,6 +1,6 @@
 """One call compares rows, on our data or a reader's, with our losses or a reader's."""
 
-import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -118,7 +118,6 @@ def test_an_added_row_is_never_set_beside_records_from_other_data(small, tmp_pat
     def absent(*_):
         raise FileNotFoundError("no data")
 
-    shutil.rmtree(tmp_path / "work")
     run = untuned_settings("adult", "untrained", "smoke").changed(rows=256)
     record_path(run, tmp_path / "rows").unlink()
     monkeypatch.setattr(TASKS["adult"], "load", absent)
@@ -179,3 +178,12 @@ def test_a_mistake_in_the_last_row_is_refused_before_the_first_trains(
     with pytest.raises(ValueError, match=message):
         small({"untrained": {}, "last": row}, data)
     assert not trained
+
+
+def test_the_example_in_the_book_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "book" / "running.md").read_text(encoding="utf-8")
+    example = page.partition("## Comparing methods")[2].split("```")[1].removeprefix("python")
+    monkeypatch.chdir(tmp_path)
+    exec(example.replace("seeds=3", "seeds=1, epochs=1"), {})
+    assert "minus infonce" in capsys.readouterr().out
+    assert pd.read_csv("runs/coursework/scores.csv").row.nunique() == 3

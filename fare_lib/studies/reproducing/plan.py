@@ -12,7 +12,7 @@ from fare_lib.checks import check_choice
 from fare_lib.experiments import Settings, load_record, record_path
 from fare_lib.experiments.assembly import run_bytes
 from fare_lib.experiments.sweeps import DataAtHand
-from fare_lib.experiments.tasks import TASKS
+from fare_lib.experiments.tasks import task_of
 from fare_lib.files import load_tree
 from fare_lib.models import BACKBONES
 from fare_lib.pretrained import PRETRAINED
@@ -89,6 +89,7 @@ def plan(
         check_choice("study", study, TABLES | stored_studies())
         for name, settings in TABLES[study].runs() if study in TABLES else study_runs(study):
             settings = settings.changed(**changes)
+            task_of(settings)  # a change that does not suit the data set is refused now
             source = settings.experiment, settings.full_data, settings.split
             if source not in found:
                 found[source] = _find_data(settings, download)
@@ -118,7 +119,7 @@ def _take_stock(job: Job, at_hand: DataAtHand | None) -> None:
 
 def _find_data(settings: Settings, download: bool) -> Data:
     """Count the training rows, or find what is wrong with them."""
-    task = TASKS[settings.experiment]
+    task = task_of(settings)
     try:
         return Data(task.title, *task.survey(settings, download=download))
     except (OSError, ValueError) as error:
