@@ -9,7 +9,6 @@ from warnings import catch_warnings
 import numpy as np
 from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from fare_lib.auditing.findings import (
@@ -21,11 +20,11 @@ from fare_lib.auditing.findings import (
     Thresholded,
 )
 from fare_lib.reading.labels import Judged
-from fare_lib.scoring.contest import predict_rows
+from fare_lib.scoring.contest import Ridge, predict_rows
 from fare_lib.scoring.findings import Comparison, Estimate, Gap
 from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, compare_means
 from fare_lib.scoring.intervals import resampled_r2
-from fare_lib.scoring.ridge import Ridge
+from fare_lib.scoring.probes import logistic_regression
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import Column
 from fare_lib.tables.columns import MAX_CATEGORIES
@@ -51,7 +50,7 @@ def predict_label(features: Features, label: Column, split: Split) -> np.ndarray
     # Newton's method needs a few steps where L-BFGS needs hundreds, but each is cubic in the width.
     is_tall = len(label.categories) == 2 and 20 * features.standard.shape[1] < len(train)
     solver = "newton-cholesky" if is_tall and features.standard.shape[1] <= 1024 else "lbfgs"
-    probe = LogisticRegression(solver=solver, max_iter=LABEL_PROBE_STEPS)
+    probe = logistic_regression(1.0, steps=LABEL_PROBE_STEPS, solver=solver)
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # its accuracy is reported
         probe.fit(features.standard[train], label.values[train])
     return probe.predict(features.standard[split.test])

@@ -36,7 +36,6 @@ from fare_lib.tables.attributes import Column
 from fare_lib.tables.columns import MAX_CATEGORIES
 from fare_lib.tables.people import Split
 
-PROBES = ("linear", "nonlinear")
 #: The tests shuffle at most this many people.
 SHUFFLED_ROWS = 30_000
 #: Pairs are probed when there are at most this many attributes.

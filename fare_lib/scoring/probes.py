@@ -3,17 +3,22 @@
 Throughout, h is ``(n, d)``, z is ``(n, k)`` and y is ``(n,)``.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from torch import nn
 
+from fare_lib.numerics import seeded, seeded_weights
 from fare_lib.scoring.contest import Contest
 from fare_lib.scoring.whitening import ROUNDING, Features, View, chunks
 
@@ -21,6 +26,7 @@ Predictor = Callable[[ArrayLike], np.ndarray]
 
 #: CCLK's probes: this many L-BFGS steps, with this multiple of the squared weights as a penalty.
 LBFGS_STEPS, PENALTY = 500, 1e-6
+LARGE_EPOCHS, LARGE_BATCH = 20, 512
 
 
 def logistic_regression(
@@ -116,6 +122,41 @@ def fit_nonlinear_probe(
     features = Features(h, fit)
     probe = Contest(features, fit, tune, seed).winner(z, families)
     return NonlinearProbe(probe.family, features, probe.predict)
+
+
+def fit_large_probe(h: np.ndarray, z: np.ndarray, *, seed: int = 0) -> Predictor:
+    """Regress ``(n, k)`` attributes on ``(n, d)`` features, with layers of 512 and 256 units.
+
+    It is for faint leaks, when there are rows and minutes to spare. The usual network probe stops
+    after a fixed number of steps, and its strong weight decay suits few rows. This one passes over
+    every row 20 times. The last tenth of the rows picks the best epoch, so keep a sample's copies
+    next to each other.
+
+    >>> h = np.random.default_rng(0).normal(size=(3000, 1))
+    >>> fit_large_probe(h, h**2)([[-1.0], [0.0]]).round().ravel().astype(int).tolist()
+    [1, 0]
+    """
+    standardise = StandardScaler().fit(h).transform
+    mean, scale, kept = z.mean(0), z.std(0).mean() or 1.0, len(z) * 9 // 10
+    x, y = torch.tensor(standardise(h)).float(), torch.tensor((z - mean) / scale).float()
+    with seeded_weights(seed):
+        hidden = nn.Linear(x.shape[1], 512), nn.GELU(), nn.Linear(512, 256), nn.GELU()
+        network = nn.Sequential(*hidden, nn.Linear(256, y.shape[1]))
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
+    batches = max(1, kept // LARGE_BATCH)
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=LARGE_EPOCHS * batches)
+
+    best, least = network, np.inf
+    for epoch in range(LARGE_EPOCHS):
+        for rows in torch.randperm(kept, generator=seeded(seed, epoch)).tensor_split(batches):
+            optimiser.zero_grad()
+            (network(x[rows]) - y[rows]).square().mean().backward()
+            optimiser.step()
+            rates.step()
+        error = (network(x[kept:]) - y[kept:]).square().mean().item()
+        if error < least:
+            best, least = copy.deepcopy(network).requires_grad_(False), error
+    return lambda new: best(torch.tensor(standardise(new)).float()).numpy() * scale + mean
 
 
 def r_squared(z: ArrayLike, predicted: ArrayLike) -> float:

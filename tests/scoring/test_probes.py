@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
-from fare_lib.scoring.large_probe import fit_large_probe
 from fare_lib.scoring.probes import (
+    fit_large_probe,
     fit_linear_probe,
     fit_nonlinear_probe,
     fit_paper_probe,

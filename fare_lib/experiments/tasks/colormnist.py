@@ -11,8 +11,13 @@ from fare_lib.data.mnist import check_at_hand
 from fare_lib.experiments.settings import Settings
 from fare_lib.experiments.tasks.base import TASKS, Changes, Task, embed_splits, erasures
 from fare_lib.numerics import seeded, unit_rows
-from fare_lib.scoring.large_probe import fit_large_probe
-from fare_lib.scoring.probes import fit_label_probe, fit_linear_probe, probe_all, r_squared
+from fare_lib.scoring.probes import (
+    fit_label_probe,
+    fit_large_probe,
+    fit_linear_probe,
+    probe_all,
+    r_squared,
+)
 from fare_lib.training import embed
 
 #: The shares of a probe's training images whose colour is set by their digit.
