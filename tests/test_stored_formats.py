@@ -172,3 +172,13 @@ def test_a_stored_sweep_trains_nothing_again(tmp_path):
     found = sweep(runs, folder, work=tmp_path / "work", progress=False)
     assert [(r["metrics"], r["time"]) for r in found] == [(r["metrics"], r["time"]) for r in stored]
     assert not (tmp_path / "work").exists()
+
+
+@pytest.mark.parametrize("kind", ["linear", "transport", "cells"])
+def test_an_eraser_that_is_stored_by_its_schema_gives_its_numbers(kind):
+    """These are the erasers above, opened and saved again in version 2 of their format."""
+    eraser = load_eraser(V1.with_name("eraser-2") / f"{kind}.safetensors")
+    rows = (
+        pd.read_csv(RELEASE / "rows.csv") if kind == "cells" else np.load(RELEASE / "vectors.npy")
+    )
+    np.testing.assert_allclose(eraser.transform(rows), stored_output(f"eraser-{kind}"), **ROUNDING)

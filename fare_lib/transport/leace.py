@@ -19,10 +19,10 @@ def fit_leace(h: np.ndarray, z: np.ndarray) -> Leace:
     """Find the affine map after which ``(n, d)`` features do not covary with ``(n, k)`` z."""
     h, z = np.asarray(h, dtype=float), np.asarray(z, dtype=float).reshape(len(z), -1)
     mean, z = h.mean(0), z - z.mean(0)
-    h = h - mean
     z = z / np.where(np.ptp(z, axis=0) == 0, np.inf, z.std(0))
-    whiten, unwhiten, _ = whitening(h.T @ h / len(h))
-    basis, correlations, _ = np.linalg.svd(whiten.T @ (h.T @ z) / len(h), full_matrices=False)
+    whiten, unwhiten, _ = whitening((h - mean).T @ (h - mean) / len(h))
+    cross = whiten.T @ ((h - mean).T @ z) / len(h)
+    basis, correlations, _ = np.linalg.svd(cross, full_matrices=False)
     basis = basis[:, correlations > 1e-8]
     return Leace(mean=mean, into=whiten @ basis, back=basis.T @ unwhiten)
 

@@ -137,9 +137,7 @@ def _targets(attributes: list[Column]) -> np.ndarray:
         sizes = dict(zip(z.categories, np.bincount(z.values), strict=True)) if z.categories else {}
         if sizes and min(sizes.values()) < TINY_GROUP:
             name = min(sizes, key=sizes.__getitem__)
-            message = (
-                f"{z.name}: group {name!r} has only {sizes[name]} rows, so it may stay exposed"
-            )
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            message = f"{z.name}: group {name!r} has only {sizes[name]} rows"
+            warnings.warn(f"{message}, so it may stay exposed", RuntimeWarning, stacklevel=4)
     targets = np.hstack([z.ranked().standardised() for z in attributes])
     return targets / targets.std(0)

@@ -37,18 +37,20 @@ def test_leaves_that_differ_only_in_the_attribute_are_merged():
 
 
 def test_adult_keeps_its_accuracy_and_is_certified_on_the_official_test_file():
-    test, found = load_adult("test"), {}
-    for strength in (0, 2):
-        eraser = fitted(rows=None, strength=strength)
-        cells, rich = eraser.transform(FEATURES).argmax(1), ADULT["income"] == ">50K"
-        new = eraser.transform(test)
-        accuracy = (
-            (rich.groupby(cells).mean() > 0.5)[new.argmax(1)].to_numpy()
-            == (test["income"] == ">50K")
-        ).mean()
-        bounds = certify(new, sensitive=test[PROTECTED]).to_dict()["attributes"]
-        found[strength] = accuracy, max(z["r2_at_most"] for z in bounds.values())
-    assert found[2][0] >= 0.845 and found[2][1] <= 0.12 < found[0][1]
+    test, rich = load_adult("test"), ADULT["income"] == ">50K"
+
+    def scores(**options):
+        eraser = fitted(rows=None, **options)
+        cells, new = eraser.transform(FEATURES).argmax(1), eraser.transform(test).argmax(1)
+        predicted = (rich.groupby(cells).mean() > 0.5)[new].to_numpy()
+        bounds = certify(new, sensitive=test[PROTECTED]).to_dict()["attributes"].values()
+        return (predicted == (test["income"] == ">50K")).mean(), max(
+            z["r2_at_most"] for z in bounds
+        )
+
+    accuracies, bounds = zip(*(scores(random_state=seed) for seed in range(3)), strict=True)
+    assert np.mean(accuracies) >= 0.845  # the seed decides which rows the tree sees
+    assert max(bounds) <= 0.12 < scores(strength=0)[1]
 
 
 def test_the_certificates_rows_never_shape_the_tree():
