@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 FORMAT_VERSIONS = {
     "record": 2,  # from version 2, it names its classifier; in a study, it may lack its history
     "encoder": 1,
-    "checkpoint": 2,  # from version 2, it may fall inside an epoch
+    "checkpoint": 3,  # from version 2, it may fall inside an epoch; from 3, it knows its data
     "benchmark": 1,
     "audit": 2,  # from version 2, with pairs, families, ratios and labels that are numbers
     "certificate": 1,

@@ -22,7 +22,8 @@ PATTERNS = (
 )
 #: What the source holds besides.
 SOURCE = (
-    *("README.md", "CITATION.cff", "Makefile", "*.yml", "constraints.txt", ".ci/run"),
+    *("README.md", "CHANGELOG.md", "CITATION.cff"),
+    *("Makefile", "*.yml", "constraints.txt", ".ci/run"),
     *(f"{folder}/**/*" for folder in ("book", "tools", "tests", "benchmarks")),
     "notebooks/*.ipynb",
 )

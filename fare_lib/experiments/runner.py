@@ -133,6 +133,7 @@ def _train_and_score(
     needed = run_bytes(settings, shape, device, criterion) // (options.get("devices") or 1)
     check_memory(needed, device, f"a batch of {settings.schedule.batch_size:,}", LESS_MEMORY)
     module = build_module(settings, shown[0], criterion)
+    module.fingerprint = training.fingerprint()
 
     task, every, last = task_of(settings), settings.score_every, settings.schedule.epochs
     watched = range(every, last + 1, every) if every else range(0)

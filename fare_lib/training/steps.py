@@ -40,6 +40,7 @@ class StepModule(LightningModule):
         history: An entry for each finished epoch.
         watch: If set, it is called with each finished epoch's number, on the first device.
             What it returns joins that epoch's entry.
+        fingerprint: If set, a checkpoint from data with another is refused.
         was_compiled: Whether the latest training ran a compiled backbone.
     """
 
@@ -52,6 +53,7 @@ class StepModule(LightningModule):
         self.encoder, self.data, self.schedule, self.seed = encoder, data, schedule, seed
         self.history: list[dict[str, Any]] = []
         self.watch: Callable[[int], dict[str, Any]] | None = None
+        self.fingerprint: str | None = None
         self._unfinished: dict[str, Any] | None = None
 
     def step_loss(self, batch: Tensor, step: int) -> Tensor:
@@ -134,14 +136,17 @@ class StepModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= {"history": self.history, "rows": len(self.data.z)}
+        checkpoint["fingerprint"] = self.fingerprint
         if self.global_step % self.steps_per_epoch():
             checkpoint["unfinished"] = self.epoch_so_far()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if (rows := checkpoint.get("rows", len(self.data.z))) != len(self.data.z):
+        rows, fingerprint = checkpoint.get("rows", len(self.data.z)), checkpoint.get("fingerprint")
+        if rows != len(self.data.z) or fingerprint not in (None, self.fingerprint):
             raise ValueError(
-                f"the checkpoint {self.trainer.ckpt_path} was trained on {rows:,} rows, and the "
-                f"data now have {len(self.data.z):,}; choose another folder, or delete it"
+                f"the checkpoint {self.trainer.ckpt_path} is from other data: it was trained on "
+                f"{rows:,} rows, and the data now have {len(self.data.z):,}; choose another "
+                "folder, or delete it"
             )
         self.history, self._unfinished = checkpoint["history"], checkpoint.get("unfinished")
         for group in checkpoint["optimizer_states"][0]["param_groups"]:

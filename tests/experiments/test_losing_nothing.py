@@ -168,6 +168,10 @@ def test_a_checkpoint_of_other_data_is_refused(tmp_path, drawn_celeba):
     with pytest.raises(ZeroDivisionError):
         run(settings, tmp_path / "run", callbacks=[At(3, lambda: 1 / 0)], **QUIET)
     partitions = Path(os.environ["FARE_DATA"], "celeba", "list_eval_partition.txt")
+    table = partitions.with_name("list_attr_celeba.txt")
+    table.write_text(table.read_text().replace("-1", " 1", 1))  # as many rows, and one other label
+    with pytest.raises(ValueError, match="is from other data"):
+        run(settings, tmp_path / "run", **QUIET)
     partitions.write_text(partitions.read_text().replace(" 0", " 2", 8))
     with pytest.raises(ValueError, match="trained on 96 rows, and the data now have 88"):
         run(settings, tmp_path / "run", **QUIET)
