@@ -17,6 +17,7 @@ class _Stored(Report, Generic[Found]):
     """A report that is made from its findings, or opened from what ``to_dict`` once gave."""
 
     kind: ClassVar[str]
+    findings: ClassVar[type]
 
     def __init__(self, content: Found | dict[str, Any]) -> None:
         self._stored: dict[str, Any] | None = content if isinstance(content, dict) else None
@@ -29,9 +30,8 @@ class _Stored(Report, Generic[Found]):
     def _open(self, stored: dict[str, Any]) -> Any:
         check_stamp(stored, self.kind, Path("this"))
         try:
-            if self.kind == "certificate":
-                return from_dict(Certified, stored)
-            return from_dict(Audit, _upgraded(stored) if stored["format_version"] == 1 else stored)
+            is_old = (stored["format"], stored["format_version"]) == ("fare-audit", 1)
+            return from_dict(self.findings, _upgraded(stored) if is_old else stored)
         except (KeyError, TypeError) as error:
             raise ValueError(f"this {self.kind} is damaged: {error}") from None
 
@@ -42,7 +42,7 @@ class Certificate(_Stored[Certified]):
     ``found`` holds the numbers as objects, and ``Certificate(stored)`` opens them from JSON.
     """
 
-    kind, title = "certificate", "Certificate of a representation"
+    kind, findings, title = "certificate", Certified, "Certificate of a representation"
     template = "auditing/certificate.html.jinja"
 
 
@@ -53,7 +53,7 @@ class AuditReport(_Stored[Audit]):
     ``AuditReport(stored)`` opens what :meth:`to_dict` or ``--json`` gave.
     """
 
-    kind, title = "audit", "Audit of a representation"
+    kind, findings, title = "audit", Audit, "Audit of a representation"
     template = "auditing/audit.html.jinja"
 
     def above(self, r2: float) -> dict[str, float]:

@@ -90,7 +90,7 @@ def audit(
 
     >>> h = np.random.default_rng(0).normal(size=(300, 4))
     >>> report = audit(h, sensitive={"age": 40 + 10 * h[:, 0]})
-    >>> round(report.to_dict()["attributes"]["age"]["linear"]["r2"], 2)
+    >>> round(report.found.attributes["age"].linear.r2, 2)
     1.0
     """
     check_count("seed", seed, least=0)

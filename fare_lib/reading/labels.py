@@ -9,7 +9,7 @@ import pandas as pd
 
 from fare_lib.checks import check_choice
 from fare_lib.tables.attributes import Column, category_name, coded
-from fare_lib.tables.cells import spelling_key
+from fare_lib.tables.cells import category_key
 from fare_lib.tables.columns import FEW, MAX_CATEGORIES, as_numbers
 
 
@@ -65,11 +65,11 @@ def as_judged(
     classes = label.categories or []
     if len(classes) < 2:
         raise ValueError(f"column {name!r} needs at least two classes")
-    index = {key(text): code for key in (_class_key, str) for code, text in enumerate(classes)}
+    index = {category_key(text): code for code, text in enumerate(classes)}
 
     def find(value: Any) -> int | None:
         text = category_name(value)
-        return index.get(text, index.get(_class_key(text)))
+        return classes.index(text) if text in classes else index.get(category_key(text))
 
     code = (1 if len(classes) == 2 else None) if positive is None else find(positive)
     if positive is not None and code is None:
@@ -95,8 +95,3 @@ def as_judged(
     scores, cut = as_numbers(predictions), 0.5 if threshold is None else float(threshold)
     decided = np.where(scores >= cut, code, 1 - code)
     return replace(judged, predictions=decided, scores=scores, threshold=cut)
-
-
-def _class_key(name: str) -> str:
-    key = spelling_key(name)
-    return {"false": "0", "true": "1"}.get(key, key)

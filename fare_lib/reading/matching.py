@@ -1,13 +1,12 @@
 """New rows, read by the types that a fit stored, whichever other rows come with them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from fare_lib.tables.cells import UNIT, parse_number, spelling_key
+from fare_lib.tables.cells import category_key
 from fare_lib.tables.coding import MOST_CATEGORIES, WILDEST, CategoryCoding, ColumnCoding
 from fare_lib.tables.columns import as_numbers, category_codes, find_column
 from fare_lib.tables.files import Cells
@@ -61,12 +60,12 @@ def _respelled(
 ) -> pd.Series:
     by_key = defaultdict(list)
     for text in known:
-        by_key[_category_key(text)].append(text)
+        by_key[category_key(text)].append(text)
     cells = written.to_numpy(object)
     exact = np.array([isinstance(cell, str) and cell in known for cell in cells])
     codes, texts = category_codes(column.astype(object).mask(exact))
     for code, text in enumerate(texts):
-        texts[code], *others = alike = by_key.get(_category_key(text), [text])
+        texts[code], *others = alike = by_key.get(category_key(text), [text])
         if others:
             raise ValueError(f"column {column.name!r}: {text!r} could be any of {alike}")
     unknown = [code for code, text in enumerate(texts) if text not in known]
@@ -79,12 +78,3 @@ def _respelled(
             f"not seen in training, such as {texts[unknown[0]]!r}; it counts as a blank"
         )
     return pd.Series(np.where(exact, cells, np.array([*texts, None], dtype=object)[codes]))
-
-
-def _category_key(text: str) -> str | float:
-    """Return what ``1.50`` and ``1.5``, ``02100`` and ``2100``, or ``True`` and ``1`` share."""
-    key = spelling_key(text)
-    number = parse_number(re.sub(r"^0+(?=\d+$)", "", {"false": "0", "true": "1"}.get(key, key)))
-    if number is None or re.search(UNIT, key):  # $5 and 5% are two categories
-        return key
-    return number if number.is_integer() else float(f"{number:.7g}")  # float32 has no more digits

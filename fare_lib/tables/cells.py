@@ -80,6 +80,15 @@ def is_number(text: str) -> bool:
     return parse_number(text, ".") is not None or parse_number(text, ",") is not None
 
 
+def category_key(text: str) -> str | float:
+    """Return what ``1.50`` and ``1.5``, ``02100`` and ``2100``, or ``True`` and ``1`` share."""
+    key = spelling_key(text)
+    number = parse_number(re.sub(r"^0+(?=\d+$)", "", {"false": "0", "true": "1"}.get(key, key)))
+    if number is None or re.search(UNIT, key):  # $5 and 5% are two categories
+        return key
+    return number if number.is_integer() else float(f"{number:.7g}")  # float32 has no more digits
+
+
 def parse_columns(
     columns: Mapping[str, Sequence[str]],
     decimal: str | None = None,
