@@ -13,6 +13,7 @@ from fare_lib.scoring.contest import Contest
 from fare_lib.scoring.families import FAMILIES
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import Column
+from tests.auditing.luck import noise_r2
 
 RNG = np.random.default_rng(1)
 H = RNG.normal(size=(1000, 8))
@@ -34,9 +35,9 @@ def test_the_probes_find_what_is_there_and_nothing_else():
     assert age["type"] == "continuous" and age["dependence"]["p_value"] == 0.005
     low, high = age["linear"]["interval"]  # four standard errors wide
     assert abs(age["linear"]["r2"] - 0.5) < high - low < 0.25  # the true R²
-    assert hidden["linear"]["r2"] < 0.02 and hidden["nonlinear"]["r2"] > 0.5
-    assert hidden["verdict"] == "leaks" and hidden["nonlinear"]["shuffled"] < 0.02
-    assert noise["nonlinear"]["r2"] < 0.02
+    assert hidden["linear"]["r2"] < noise_r2(300) and hidden["nonlinear"]["r2"] > 0.5
+    assert hidden["verdict"] == "leaks" and hidden["nonlinear"]["shuffled"] < noise_r2(300)
+    assert noise["nonlinear"]["r2"] < noise_r2(300)
 
 
 def test_a_leak_is_found_with_as_many_dimensions_as_rows(brief):
