@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from fare_lib.auditing.findings import Audit, Certified, from_dict
 from fare_lib.auditing.summary import best_r2
@@ -10,18 +10,16 @@ from fare_lib.auditing.views import Report
 from fare_lib.files import check_stamp
 from fare_lib.scoring.findings import as_dict
 
-Found = TypeVar("Found")
 
-
-class _Stored(Report, Generic[Found]):
+class _Stored(Report):
     """A report that is made from its findings, or opened from what ``to_dict`` once gave."""
 
     kind: ClassVar[str]
-    findings: ClassVar[type]
+    _findings: ClassVar[type]
 
-    def __init__(self, content: Found | dict[str, Any]) -> None:
+    def __init__(self, content: Audit | Certified | dict[str, Any]) -> None:
         self._stored: dict[str, Any] | None = content if isinstance(content, dict) else None
-        self.found: Found = self._open(content) if isinstance(content, dict) else content
+        self.found: Any = self._open(content) if isinstance(content, dict) else content
 
     def to_dict(self) -> dict[str, Any]:
         """Return every number as plain JSON values. What is undefined is None, with a reason."""
@@ -31,29 +29,31 @@ class _Stored(Report, Generic[Found]):
         check_stamp(stored, self.kind, Path("this"))
         try:
             is_old = (stored["format"], stored["format_version"]) == ("fare-audit", 1)
-            return from_dict(self.findings, _upgraded(stored) if is_old else stored)
+            return from_dict(self._findings, _upgraded(stored) if is_old else stored)
         except (KeyError, TypeError) as error:
             raise ValueError(f"this {self.kind} is damaged: {error}") from None
 
 
-class Certificate(_Stored[Certified]):
+class Certificate(_Stored):
     """What :func:`fare_lib.certify` found. A notebook shows it as HTML, and ``print`` as text.
 
     ``found`` holds the numbers as objects, and ``Certificate(stored)`` opens them from JSON.
     """
 
-    kind, findings, title = "certificate", Certified, "Certificate of a representation"
+    found: Certified
+    kind, _findings, title = "certificate", Certified, "Certificate of a representation"
     template = "auditing/certificate.html.jinja"
 
 
-class AuditReport(_Stored[Audit]):
+class AuditReport(_Stored):
     """What :func:`fare_lib.audit` found. A notebook shows it as HTML, and ``print`` as text.
 
     ``found`` holds the numbers as objects, such as ``found.attributes["age"].linear.r2``.
     ``AuditReport(stored)`` opens what :meth:`to_dict` or ``--json`` gave.
     """
 
-    kind, findings, title = "audit", Audit, "Audit of a representation"
+    found: Audit
+    kind, _findings, title = "audit", Audit, "Audit of a representation"
     template = "auditing/audit.html.jinja"
 
     def above(self, r2: float) -> dict[str, float]:
