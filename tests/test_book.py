@@ -19,12 +19,13 @@ def chapter(folder, *sources, trains=False):
     return path
 
 
-def test_a_wrong_stored_number_fails(tmp_path):
-    path = chapter(tmp_path, "print(6 * 7)")
+def test_a_wrong_stored_number_fails_and_a_progress_bar_does_not(tmp_path):
+    path = chapter(tmp_path, "from tqdm import tqdm\nprint(sum(tqdm([40, 2], disable=False)))")
     with pytest.raises(book.ChapterError, match="never executed"):
         book.check(path)
     book.execute(path)
     book.check(path)
+    assert [output.text for output in book.read(path).cells[0].outputs] == ["42\n"]
     path.write_text(path.read_text().replace('"42\\n"', '"43\\n"'))
     with pytest.raises(book.ChapterError, match="chapter.ipynb.*stored outputs"):
         book.check(path)
@@ -96,10 +97,3 @@ def test_stored_chapters_are_fit_to_read(path):
             assert output.get("name") != "stderr", f"a stored warning: {output.text}"
             if "image/png" in output.get("data", {}):
                 assert output.metadata.get("alt"), f"no alt text: {cell.source}"
-
-
-def test_a_chapter_with_a_progress_bar_passes_after_it_is_executed(tmp_path):
-    path = chapter(tmp_path, "from tqdm import tqdm\nprint(sum(tqdm(range(3), disable=False)))")
-    book.execute(path)
-    book.check(path)
-    assert [output.text for output in book.read(path).cells[0].outputs] == ["3\n"]
