@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
-from fare_lib import load_eraser
+from fare_lib import fit, load_eraser
 from fare_lib.auditing import AuditReport, Certificate
 from fare_lib.data import TableCoding
 from fare_lib.experiments import Settings, load_record, load_splits, run, sweep
-from fare_lib.fitting import FitResult, load_fitted
+from fare_lib.fitting import FitResult, Recipe, load_fitted, pixels
 from fare_lib.models import load_encoder
 from fare_lib.scoring.probes import fit_linear_probe, r_squared
 from fare_lib.training import embed
@@ -182,3 +183,14 @@ def test_an_eraser_that_is_stored_by_its_schema_gives_its_numbers(kind):
         pd.read_csv(RELEASE / "rows.csv") if kind == "cells" else np.load(RELEASE / "vectors.npy")
     )
     np.testing.assert_allclose(eraser.transform(rows), stored_output(f"eraser-{kind}"), **ROUNDING)
+
+
+def test_a_fit_on_pixels_looks_for_its_checkpoint_under_the_released_name(tmp_path):
+    table = pd.DataFrame({"file": [f"{n}.png" for n in range(72)], "sex": ["F", "M"] * 36})
+    for number, file in enumerate(table["file"]):
+        Image.new("RGB", (32, 32), (3 * number, 99, 0)).save(tmp_path / file)
+    (tmp_path / "checkpoint-fef537bbfc.safetensors").write_text("found, and so read")
+    options = {"image_column": "file", "preset": "smoke", "held_out": np.arange(72) >= 40}
+    with pytest.raises(ValueError, match="checkpoint-fef537bbfc.safetensors is damaged"):
+        fit(table, sensitive="sex", images=tmp_path, out=tmp_path, progress=False, **options)
+    assert all(f"{{{name}" in pixels._NAMED_BY for name in vars(Recipe())), "every field counts"

@@ -40,6 +40,16 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+#: This text goes into a checkpoint's name. Change it, and stored checkpoints are not found.
+_NAMED_BY = (
+    "(Recipe(method={method!r}, strength={strength}, encoder={encoder!r}, dimensions=None, "
+    "steps={steps}, epochs={epochs}, batch_size={batch_size}, learning_rate={learning_rate}, "
+    "weight_decay={weight_decay}, temperature={temperature}, negatives={negatives}, "
+    "leak_weight={leak_weight}, kernel_leak_weight={kernel_leak_weight}, kernel_width=0.1, "
+    "keep_weight=3.0, keep_residual=False, corruption=0.3, size={size}, least_area={least_area}, "
+    "degrees={degrees}, flip={flip}), {seed})"
+)
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -175,7 +185,7 @@ class PixelTraining:
 
     def checkpoint_name(self) -> str:
         """Name a checkpoint by all that decides it, so that no other fit resumes from it."""
-        key = hashlib.sha256(repr((self.recipe, self.seed)).encode())
+        key = hashlib.sha256(_NAMED_BY.format(**vars(self.recipe), seed=self.seed).encode())
         key.update(self.data.z.numpy().tobytes())
         key.update(self.data.pixels.contiguous().numpy().data)
         return f"checkpoint-{key.hexdigest()[:10]}.safetensors"
