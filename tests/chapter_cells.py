@@ -1,7 +1,9 @@
 """Running a part of a chapter in the test's own process."""
 
 import ast
+import sys
 from contextlib import chdir
+from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import nbformat
@@ -23,7 +25,8 @@ def cells_for(path, pattern):
 
 def execute(path, sources, **parameters):
     names = {}
-    with chdir(path.parent), plt.rc_context():
+    beside = patch("sys.path", [str(path.parent), *sys.path])  # as in a kernel
+    with chdir(path.parent), beside, plt.rc_context():
         for source in sources:
             exec(source, names)
             names |= parameters

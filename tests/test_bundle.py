@@ -34,7 +34,7 @@ def test_the_bundle_holds_what_every_route_of_the_setup_page_reads(unpacked):
     project = (unpacked / "pyproject.toml").read_text("utf-8")
     wanted = {"Makefile", "environment.yml", "constraints.txt", "_config.yml", "_toc.yml"}
     wanted |= set(re.findall(r'"([\w/]*(?:README.md|LICENSE))"', project))  # pip reads these
-    for folder in ("fare_lib", "book", "tools", "tests", "benchmarks", "notebooks/results"):
+    for folder in ("fare_lib", "book", "tools", "tests", "benchmarks", "notebooks/*"):
         files = book.ROOT.glob(f"{folder}/**/[!.]*.*")
         wanted |= {path.relative_to(book.ROOT) for path in files if ".pyc" not in path.suffixes}
     assert not [name for name in wanted if not (unpacked / name).exists()]
