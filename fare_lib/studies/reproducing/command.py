@@ -126,7 +126,8 @@ def _work_through(queue: Queue, deadline: float, progress: bool) -> float | None
             parts = [f"{finished} of {len(jobs)} runs"]
             if seconds_left:
                 parts.append(f"about {duration(seconds_left)} left")
-            parts.append(f"{job.name}, step {job.steps_done:,} of {job.steps:,}")
+            step = f"step {job.steps_done:,} of {job.steps:,}"
+            parts.append(f"{job.name}, {'scoring' if job.steps_done == job.steps else step}")
             bar.set_description_str("; ".join(parts), refresh=False)
             bar.update(done / (done + left or 1) - bar.n)
     finally:  # whatever ends this, the runs first save their work
