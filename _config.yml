@@ -40,8 +40,8 @@ sphinx:
     autodoc_inherit_docstrings: false
     napoleon_use_ivar: true
     nitpick_ignore_regex:
-      - ["py:class", "(torch|numpy|pathlib)\\..*"]  # linking these needs a network
-      - ["py:class", ".*\\.(Stream|ErasingNetwork)"]  # internal
+      - ["py:class", "(torch|numpy|pandas|pathlib)\\..*"]  # linking these needs a network
+      - ["py:class", ".*\\.(Stream|ErasingNetwork|Choice)"]  # internal
     bibtex_reference_style: author_year
     math_numfig: false  # the notebooks number their own equations
     myst_heading_anchors: 3

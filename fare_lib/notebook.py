@@ -94,5 +94,5 @@ def markdown_table(frame: pd.DataFrame, formats: str | dict[str, str] = ".3g") -
 
 
 def table(frame: pd.DataFrame, formats: str | dict[str, str] = ".3g") -> None:
-    """Show :func:`markdown_table`, which reads the same in the book and in JupyterLab."""
+    """Show a frame as a Markdown table, which reads the same in the book and in JupyterLab."""
     display(Markdown(markdown_table(frame, formats)))
