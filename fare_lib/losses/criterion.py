@@ -1,6 +1,8 @@
 """The loss as a module that drops into any training loop."""
 
+import copy
 import warnings
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -31,6 +33,8 @@ def attribute_matrix(
             z = torch.from_numpy(np.array(z, dtype=np.float64))
         except (TypeError, ValueError) as error:
             raise ValueError(f"z must be numbers; code categories first ({error})") from None
+    if z.dtype in (torch.int32, torch.int64) and z.device.type != "mps":
+        z = z.double()  # float32 would merge codes of more than seven digits
     z = widen(z[:, None] if z.ndim == 1 else z)
     if check_values and z.ndim == 2:
         rows = (z.isinf() if accepts_missing else ~z.isfinite()).any(1).nonzero()
@@ -76,7 +80,8 @@ class ContrastiveLoss(nn.Module):
     def fit(self, z: Tensor | ArrayLike) -> Self:
         """Learn scales, bandwidths or clusters from all ``(n, attribute_dim)`` training attributes.
 
-        Without this call, the criterion fits itself on its first batch.
+        Without this call, the criterion fits itself on its first training batch in which z varies.
+        Until then, as in a validation pass before training, a batch is fitted for that call alone.
         """
         self.weighting.fit(self._attributes(z, check_values=True))
         return self
@@ -126,10 +131,26 @@ class ContrastiveLoss(nn.Module):
         return f"temperature={self.temperature}, {self.counting}"
 
     def _weights(self, z: Tensor, dtype: torch.dtype) -> Weights:
-        if not self.weighting.fitted:
-            self.weighting.fit(z)
+        weighting = self.weighting
+        if not weighting.fitted:
+            has_nothing_to_learn = type(weighting).learn is Weighting.learn
+            if has_nothing_to_learn or (self.training and not (z == z[0]).all()):
+                weighting.fit(z)
+            else:  # a copy that shares the parameters, so that they still get their gradients
+                weighting = copy.deepcopy(weighting, {id(p): p for p in weighting.parameters()})
+                weighting.fit(z)
         z = z.to(torch.promote_types(z.dtype, dtype))
-        return self.weighting(z, include_self=self.counting.include_self, dtype=dtype)
+        return weighting(z, include_self=self.counting.include_self, dtype=dtype)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Follow a model to its device, but not to half precision, where 80,000 is infinite."""
+
+        def wide(tensor: Tensor) -> Tensor:
+            moved = fn(tensor)
+            is_half = moved.dtype in (torch.float16, torch.bfloat16)
+            return tensor.to(moved.device) if is_half else moved
+
+        return super()._apply(wide, recurse)
 
     def _count(self, losses: AnchorLosses) -> None:
         counted, left_out = losses.counted.sum(), (~losses.counted).sum()

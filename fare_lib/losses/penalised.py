@@ -50,7 +50,7 @@ class FairLoss(nn.Module):
         away, pass the backbone's output for both views as ``features``.
         """
         loss = self.contrastive(x, y, z)
-        z = attribute_matrix(z, check_values=False).to(x.device)
+        z = attribute_matrix(z, check_values=False)
         views = (
             (x, y)
             if features is None

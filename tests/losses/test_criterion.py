@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load, save
 from torch.nn.functional import cross_entropy, normalize
 
-from fare_lib import METHODS, ContrastiveLoss, Weighting, fare_loss, make_loss
+from fare_lib import METHODS, ContrastiveLoss, FairLoss, Weighting, fare_loss, make_loss
 from tests import oracles
 from tests.oracles import assert_same, batch
 
@@ -245,3 +245,47 @@ def test_bad_attributes_are_named(z, message):
 def test_bad_options_are_named(name, options, message):
     with pytest.raises(ValueError, match=message):
         make_loss(name, 3, **options)
+
+
+def build(form):
+    return make_loss(form[0], 3, **form[1])
+
+
+@pytest.mark.filterwarnings("ignore:no anchor has a negative")
+@pytest.mark.parametrize("first", ["evaluated", "one group"])
+def test_an_evaluation_or_a_first_batch_of_one_group_fixes_nothing(form, first):
+    x, y, z, _ = (part.detach().float() for part in batch(16))
+    plain, unlucky = build(form), build(form).train(first == "one group")
+    unlucky(x, y, 1000 * z if first == "evaluated" else z[[0] * 16])
+    assert unlucky.weighting.steps == (first == "one group")
+    plain.weighting.steps = unlucky.weighting.steps  # which hashes are drawn
+    torch.testing.assert_close(unlucky.train()(x, y, z), plain(x, y, z))
+
+
+def test_attention_learns_from_a_batch_that_is_fitted_for_one_call():
+    x, y, z, _ = (part.detach().float() for part in batch(16))
+    criterion = make_loss("fare", 3).eval()
+    criterion(x, y, z).backward()
+    assert criterion.weighting.w_query.grad.any() and not criterion.weighting.fitted
+
+
+@pytest.mark.parametrize("method", ["fair-infonce", "kde-fare", "FairLoss"])
+def test_long_whole_codes_give_the_loss_of_short_ones(method):
+    x, y = torch.randn(2, 64, 8, generator=torch.Generator().manual_seed(0))
+    short = torch.arange(64) % 4
+
+    def loss(z):
+        return (FairLoss(1) if method == "FairLoss" else make_loss(method, 1))(x, y, z)
+
+    torch.testing.assert_close(loss(36_061_000_100 + 100 * short), loss(short), rtol=1e-4, atol=0)
+    assert abs(loss(short) - loss(0 * short)) > 0.01
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("fitted", [False, True])
+def test_casting_a_model_to_half_leaves_its_criterion_as_it_was(form, dtype, fitted):
+    x, y, z, _ = (part.detach().float() for part in batch(16))
+    incomes = 80_000 + 9_000 * z
+    plain, cast = (build(form).fit(incomes) if fitted else build(form) for _ in range(2))
+    torch.nn.Sequential(cast).to(dtype)
+    torch.testing.assert_close(cast(x, y, incomes), plain(x, y, incomes))
