@@ -20,11 +20,14 @@ def fit_leace(h: np.ndarray, z: np.ndarray) -> Leace:
     h, z = np.asarray(h, dtype=float), np.asarray(z, dtype=float).reshape(len(z), -1)
     mean, z = h.mean(0), z - z.mean(0)
     z = z / np.where(np.ptp(z, axis=0) == 0, np.inf, z.std(0))
-    whiten, unwhiten, _ = whitening((h - mean).T @ (h - mean) / len(h))
-    cross = whiten.T @ ((h - mean).T @ z) / len(h)
+    # In their own units, one wide column would make the others pass for rounding error.
+    spread = np.where(np.ptp(h, axis=0) == 0, 1.0, h.std(0))
+    standard = (h - mean) / spread
+    whiten, unwhiten, _ = whitening(standard.T @ standard / len(h))
+    cross = whiten.T @ (standard.T @ z) / len(h)
     basis, correlations, _ = np.linalg.svd(cross, full_matrices=False)
     basis = basis[:, correlations > 1e-8]
-    return Leace(mean=mean, into=whiten @ basis, back=basis.T @ unwhiten)
+    return Leace(mean=mean, into=whiten @ basis / spread[:, None], back=basis.T @ unwhiten * spread)
 
 
 def apply_leace(found: Leace, h: np.ndarray) -> np.ndarray:

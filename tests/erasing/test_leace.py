@@ -53,3 +53,13 @@ def test_every_group_is_erased_however_it_is_written(coding):
     erased = erasure(h, coding(codes))(h)
     assert r_squared(groups, fit_linear_probe(h, groups)(h)) > 0.5
     assert r_squared(groups, fit_linear_probe(erased, groups)(erased)) < 1e-9
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e8])
+def test_a_proxy_is_erased_beside_a_column_in_any_units(unit):
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=500)
+    h = np.column_stack([unit * rng.uniform(10, 17, 500), z ^ (rng.random(500) < 0.05)])
+    assert r_squared(z, fit_linear_probe(h, z)(h)) > 0.7
+    erased = erasure(h, z)(h)
+    assert r_squared(z, fit_linear_probe(erased, z)(erased)) < 1e-9
