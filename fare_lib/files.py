@@ -42,6 +42,14 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def free_path(path: str | Path, *, overwrite: bool) -> Path:
+    """Return where a user wants a file, and refuse to replace one unasked."""
+    path = Path(path).expanduser()
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists; choose another name, or pass overwrite=True")
+    return path
+
+
 def stamp(kind: str) -> dict[str, Any]:
     """Return the two fields that say what a stored file is."""
     return {"format": f"fare-{kind}", "format_version": FORMAT_VERSIONS[kind]}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fare_lib.checks import check_choice, check_count
-from fare_lib.files import load_tree, save_tree
+from fare_lib.files import free_path, load_tree, save_tree
 from fare_lib.numerics import seeded_weights
 
 PROJECTION_DIM = 128
@@ -167,13 +167,13 @@ class Encoder(nn.Module):
         return encoder.eval()
 
 
-def save_encoder(encoder: Encoder, path: str | Path) -> None:
+def save_encoder(encoder: Encoder, path: str | Path, *, overwrite: bool = False) -> None:
     """Write an encoder as a versioned safetensors file."""
-    save_tree(Path(path), "encoder", encoder.to_tree())
+    save_tree(free_path(path, overwrite=overwrite), "encoder", encoder.to_tree())
 
 
 def load_encoder(path: str | Path) -> Encoder:
     """Open an encoder file, or the one in a run's folder, ready for inference on the CPU."""
-    path = Path(path)
+    path = Path(path).expanduser()
     stored = load_tree(path / "encoder.safetensors" if path.is_dir() else path, "encoder")
     return Encoder.from_tree(stored)

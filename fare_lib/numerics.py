@@ -28,6 +28,13 @@ def full_precision(device: torch.device) -> AbstractContextManager[object]:
 
 
 @contextmanager
+def without_autocast() -> Iterator[None]:
+    """Keep a caller's autocast out of the CPU's work. It can decorate a function."""
+    with torch.autocast("cpu", enabled=False):
+        yield
+
+
+@contextmanager
 def without_tf32() -> Iterator[None]:
     """Make float32 mean float32. By default, CUDA's convolutions keep only 10 of its 23 bits."""
     backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]

@@ -49,7 +49,7 @@ def write_record(path: Path, record: Record) -> None:
 
 def load_record(path: str | Path, kind: str = "record") -> Record:
     """Open a record, or the ``result.json`` in a run's folder."""
-    path = Path(path)
+    path = Path(path).expanduser()
     path = path / "result.json" if path.is_dir() else path
     try:
         record = json.loads(path.read_bytes())

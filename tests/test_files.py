@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import torch
 
 from fare_lib import files
 from fare_lib.files import atomic, load_tree, save_tree
+from fare_lib.fitting import FittedEncoder, load_fitted
 from fare_lib.models import Encoder, load_encoder, save_encoder
 
 
@@ -42,3 +44,20 @@ def test_other_kinds_and_newer_versions_are_refused(tmp_path, monkeypatch):
         load_encoder(tmp_path / "encoder")
     with pytest.raises(ValueError, match="not a fare_lib checkpoint"):
         load_tree(tmp_path / "encoder", "checkpoint")
+
+
+@pytest.mark.parametrize("kind", ["encoder", "fitted encoder"])
+def test_saving_replaces_no_file_unasked_and_knows_the_home_folder(tmp_path, monkeypatch, kind):
+    encoder = Encoder("linear", input_dim=2)
+    save, load = partial(save_encoder, encoder), load_encoder
+    if kind == "fitted encoder":
+        save, load = FittedEncoder(encoder).save, load_fitted
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "x").write_text("mine")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        save("~/x")
+    assert (tmp_path / "x").read_text() == "mine"
+    save("~/x", overwrite=True)
+    assert load("~/x") and [path.name for path in tmp_path.iterdir()] == ["x"]

@@ -41,6 +41,7 @@ def _fit(options: argparse.Namespace) -> None:
     from fare_lib.fitting.plan import input_kind, make_plan
     from fare_lib.fitting.report import FILES
     from fare_lib.reading import read_embeddings, read_table
+    from fare_lib.reading.vectors import opened
 
     kind = input_kind(options.images, options.image_column, options.backbone, options.embeddings)
     changes = ({"method": options.method} if options.method else {}) | dict(options.set)
@@ -49,8 +50,8 @@ def _fit(options: argparse.Namespace) -> None:
     make_plan(kind, options.preset, options.leak, options.keep, changes)
     if not options.dry_run:
         check_folder(options.out.expanduser(), "fit", FILES, overwrite=options.overwrite)
-    vectors = read_embeddings(options.embeddings) if options.embeddings else None
-    rows = None if vectors is None else len(vectors)
+    vectors = opened(options.embeddings)
+    rows = None if vectors is None else len(read_embeddings(vectors))
     table = read_table(options.table, rows=rows, **arguments.table_options(options))
     roles = ("sensitive", "label", "image_column", "ignore", "person", "keep")
     named = {name: vars(options)[name] for name in roles}

@@ -8,7 +8,7 @@ import torch
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fare_lib.files import save_tree
+from fare_lib.files import free_path, save_tree
 from fare_lib.tables.attributes import Sensitive, read_sensitive
 from fare_lib.tables.typed import check_order
 
@@ -36,10 +36,7 @@ class Eraser(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write one versioned safetensors file, which :func:`~fare_lib.load_eraser` opens."""
-        tree, path = self.to_tree(), Path(path).expanduser()
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; choose another name, or pass overwrite=True")
-        save_tree(path, "eraser", tree)
+        save_tree(free_path(path, overwrite=overwrite), "eraser", self.to_tree())
 
     def to_tree(self) -> dict[str, Any]:
         """Return all that a file must hold to rebuild this eraser."""

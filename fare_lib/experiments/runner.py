@@ -103,7 +103,7 @@ def run(
         if folder:
             with all_or_none(folder, FILES) as (record, encoder, embeddings):
                 write_record(record, result.record)
-                save_encoder(result.encoder, encoder)
+                save_encoder(result.encoder, encoder, overwrite=True)
                 np.savez(embeddings, **result.embeddings)  # type: ignore[arg-type]
         if checkpoint:
             checkpoint.unlink(missing_ok=True)

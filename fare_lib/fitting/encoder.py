@@ -13,11 +13,12 @@ from torch import Tensor, nn
 from fare_lib.devices import training_device
 from fare_lib.erasing.base import Eraser
 from fare_lib.erasing.erasers import eraser_from_tree
-from fare_lib.files import load_tree, save_tree
+from fare_lib.files import free_path, load_tree, save_tree
 from fare_lib.fitting.inputs import BLOCK, ImageReader, Standardiser
 from fare_lib.models import Encoder
+from fare_lib.numerics import without_autocast
 from fare_lib.reading.matching import match_columns
-from fare_lib.reading.vectors import ARRAY_FILE, check_size, read_embeddings
+from fare_lib.reading.vectors import ARRAY_FILE, check_size, in_order, read_embeddings
 from fare_lib.tables.coding import WILDEST, TableCoding
 from fare_lib.tables.notes import notes_on
 from fare_lib.tables.read import read_cells
@@ -140,13 +141,14 @@ class FittedEncoder:
         return np.concatenate(parts)
 
     @torch.no_grad()
+    @without_autocast()
     def apply(self, prepared: Tensor) -> np.ndarray:
         """Encode rows that are already preprocessed: vectors, or images as bytes."""
         scale = 255 if prepared.dtype == torch.uint8 else 1
         block = 16 * BLOCK if prepared.ndim == 2 else BLOCK
         return torch.cat([self.network(part / scale) for part in prepared.split(block)]).numpy()
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write one versioned safetensors file, which :func:`~fare_lib.load_fitted` opens."""
         tree = dict.fromkeys(("coding", "reader", "standardiser"))
         tree["network"] = self.network.to_tree()
@@ -163,8 +165,9 @@ class FittedEncoder:
             tree["standardiser"] = {
                 "mean": self.standardiser.mean,
                 "scale": self.standardiser.scale,
+                "columns": self.standardiser.columns,
             }
-        save_tree(Path(path), "fitted-encoder", tree)
+        save_tree(free_path(path, overwrite=overwrite), "fitted-encoder", tree)
 
     def _from_array(self, values: Any) -> np.ndarray:
         if self.standardiser:
@@ -173,7 +176,7 @@ class FittedEncoder:
 
     def _standard_vectors(self, embeddings: Any, notes: list[str]) -> Tensor:
         assert self.standardiser
-        vectors = read_embeddings(embeddings)
+        vectors = read_embeddings(in_order(embeddings, self.standardiser.columns))
         if vectors.shape == (len(self.standardiser.mean), 1):
             vectors = vectors.T  # one sample, not a column of many
         standard = self.standardiser.encode(vectors)
@@ -193,7 +196,9 @@ def load_fitted(path: str | Path) -> FittedEncoder:
         tree, images, vectors = stored["network"], stored["reader"], stored["standardiser"]
         coding = stored["coding"] and TableCoding.from_dict(stored["coding"])
         reader = images and ImageReader(images["column"], images["size"], images["backbone"])
-        standardiser = vectors and Standardiser(vectors["mean"], vectors["scale"])
+        standardiser = vectors and Standardiser(
+            vectors["mean"], vectors["scale"], vectors.get("columns")
+        )
         if "eraser" not in tree:
             return FittedEncoder(Encoder.from_tree(tree), coding, reader, standardiser)
         first = tree["first"] and Encoder.from_tree(tree["first"])

@@ -25,13 +25,14 @@ DARK = 15
 
 @dataclass(frozen=True)
 class Standardiser:
-    """The ``(d,)`` means and scales of vectors from another model."""
+    """The ``(d,)`` means and scales of vectors from another model, and any ``columns``' names."""
 
     mean: Tensor
     scale: Tensor
+    columns: list[str] | None = None
 
     @classmethod
-    def fit(cls, vectors: np.ndarray) -> Self:
+    def fit(cls, vectors: np.ndarray, columns: list[str] | None = None) -> Self:
         """Fit on ``(n, d)`` training rows."""
         varies = vectors.max(0) > vectors.min(0)
         if not varies.any():
@@ -39,7 +40,8 @@ class Standardiser:
         mean = vectors.mean(0, dtype=np.float64)
         blocks = np.array_split(vectors, len(vectors) // BLOCK + 1)
         scale = np.sqrt(sum(np.square(block - mean).sum(0) for block in blocks) / len(vectors))
-        return cls(torch.from_numpy(mean), torch.from_numpy(np.where(varies, scale, np.inf)))
+        scale = np.where(varies, scale, np.inf)
+        return cls(torch.from_numpy(mean), torch.from_numpy(scale), columns)
 
     def encode(self, vectors: np.ndarray) -> Tensor:
         """Return ``(n, d)`` float32 values."""

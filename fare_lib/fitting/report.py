@@ -72,7 +72,7 @@ class FitResult(Report):
         """Do the same in a folder that is claimed already."""
         with all_or_none(folder, FILES) as (record, encoder, page):
             write_record(record, self.record)
-            self.encoder.save(encoder)
+            self.encoder.save(encoder, overwrite=True)
             page.write_text(self.to_html(), encoding="utf-8")
 
     def missed(self, target: float) -> dict[str, float]:

@@ -26,7 +26,8 @@ from fare_lib.fitting.report import FILES, FitResult
 from fare_lib.folders import check_folder, claimed
 from fare_lib.losses.penalty import kept_variance
 from fare_lib.memory import out_of_memory
-from fare_lib.reading.vectors import check_size, read_embeddings
+from fare_lib.numerics import without_autocast
+from fare_lib.reading.vectors import check_size, column_names, opened, read_embeddings
 from fare_lib.records import environment
 from fare_lib.stopping import stoppable
 from fare_lib.tables.coding import TableCoding
@@ -39,6 +40,7 @@ from fare_lib.training.callbacks import check_checkpoint
 MEASURED_ROWS = 16_000
 
 
+@without_autocast()
 def fit(
     table: Any,
     *,
@@ -129,6 +131,7 @@ def fit(
         nullcontext() if out is None else claimed(out, "fit", FILES, overwrite=overwrite) as folder,
     ):
         # Read.
+        embeddings = opened(embeddings)
         vectors = None if embeddings is None else read_embeddings(embeddings)
         literal = [as_written] if isinstance(as_written, str) else list(as_written)
         literal += [n for n in (image_column, person) if n is not None]  # 1.1 and 1.10 are two
@@ -147,7 +150,7 @@ def fit(
 
         # Code.
         if images is None:
-            encoder, values = code(data, vectors)
+            encoder, values = code(data, vectors, column_names(embeddings))
         else:
             (column,) = with_role(columns, "image")
             reader = ImageReader(column, plan.size, backbone)
@@ -196,10 +199,12 @@ def fit(
         return result
 
 
-def code(data: Data, vectors: np.ndarray | None = None) -> tuple[FittedEncoder, Tensor]:
+def code(
+    data: Data, vectors: np.ndarray | None = None, columns: list[str] | None = None
+) -> tuple[FittedEncoder, Tensor]:
     """Return an encoder that only codes the ``vectors``, or else the table, and every row coded."""
     if vectors is not None:
-        standardiser = Standardiser.fit(vectors[data.train.rows])
+        standardiser = Standardiser.fit(vectors[data.train.rows], columns)
         return FittedEncoder(nn.Identity(), standardiser=standardiser), standardiser.encode(vectors)
     coding = TableCoding.fit(data.table.iloc[data.train.rows], with_role(data.columns, "feature"))
     check_size(len(data.table), len(coding.sources()))

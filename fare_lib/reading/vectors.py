@@ -40,7 +40,7 @@ def read_embeddings(source: Any) -> np.ndarray:
     >>> read_embeddings(pd.Series([[1.0, 2.0], [3.0, 4.0]])).shape
     (2, 2)
     """
-    values = plain(_load(source) if isinstance(source, str | Path) else source)
+    values = opened(source)
     if issparse(values):
         raise ValueError("the embeddings are a sparse matrix; pass embeddings.toarray()")
     if isinstance(values, pd.DataFrame) and len(values):
@@ -67,6 +67,39 @@ def read_embeddings(source: Any) -> np.ndarray:
             f"first in row {bad[0]} (counting from 0)"
         )
     return h
+
+
+def opened(source: Any) -> Any:
+    """Return embeddings as an array or a pandas object, with a file read and nothing checked."""
+    return plain(_load(source) if isinstance(source, str | Path) else source)
+
+
+def column_names(values: Any) -> list[str] | None:
+    """Return the names of embeddings that come as a table, with a column for each dimension."""
+    if not isinstance(values, pd.DataFrame) or not len(values):
+        return None
+    names = list(map(str, values.columns))
+    is_nested = any(np.ndim(_vector(cell)) for cell in values.iloc[0])
+    return None if is_nested or len(set(names)) < len(names) else names
+
+
+def in_order(source: Any, wanted: list[str] | None) -> Any:
+    """Put a table's columns in the order ``wanted``. Without those names, the order stands.
+
+    >>> list(in_order(pd.DataFrame({"e1": [1.0], "e0": [0.0]}), ["e0", "e1"]))
+    ['e0', 'e1']
+    """
+    values = opened(source)
+    names = column_names(values)
+    if not (names and wanted):
+        return values
+    missing = pd.Index(wanted).difference(names, sort=False)
+    if missing.empty:
+        return values.set_axis(names, axis=1)[wanted]
+    only_numbered = list(map(str, range(len(wanted)))) in (names, wanted)
+    if len(missing) < len(wanted) and not only_numbered:
+        raise ValueError(f"the embeddings lack the column {missing[0]!r}, which training had")
+    return values
 
 
 def _vector(cell: Any) -> Any:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 
 from fare_lib.checks import check_positive
-from fare_lib.numerics import seeded
+from fare_lib.numerics import seeded, without_autocast
 from fare_lib.scoring.probes import Predictor
 
 #: The multiple of the squared weights that is added to the loss, on standardised features.
@@ -21,6 +21,7 @@ SHARPNESS = 3.0
 
 
 @torch.enable_grad()
+@without_autocast()
 def fit_binary_probe(
     h: ArrayLike,
     y: ArrayLike,
@@ -72,6 +73,7 @@ def fit_binary_probe(
 
 
 @torch.enable_grad()
+@without_autocast()
 def fit_adam_probe(
     h: ArrayLike,
     y: ArrayLike,

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 from torch.optim.adamw import adamw
 
-from fare_lib.numerics import seeded_weights
+from fare_lib.numerics import seeded_weights, without_autocast
 
 #: Training is this many rounds of at most this many steps, so large data cost no more.
 ROUNDS, STEPS, BATCH = 30, 80, 256
@@ -26,6 +26,7 @@ LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.7
 
 
 @torch.inference_mode()
+@without_autocast()
 def fit_network(
     inputs: np.ndarray,
     targets: np.ndarray,
@@ -69,6 +70,7 @@ class Regressor(NamedTuple):
     mean: np.ndarray
     scale: float
 
+    @without_autocast()
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         return self.network(_tensor(inputs)).numpy() * self.scale + self.mean
 
