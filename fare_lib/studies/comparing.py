@@ -25,7 +25,7 @@ from fare_lib.weightings import Weighting
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """What :func:`~fare_lib.compare` returns. Print it, or display it in a notebook, to see its summary.
+    """What :func:`~fare_lib.compare` returns. Print or display it to see its summary.
 
     Attributes:
         records: Each row's records, in the order of their seeds.
