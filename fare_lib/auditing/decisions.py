@@ -11,7 +11,7 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 
-from fare_lib.auditing.findings import (
+from fare_lib.auditing.outcomes import (
     Classified,
     Grouping,
     Outcomes,
@@ -21,7 +21,7 @@ from fare_lib.auditing.findings import (
 )
 from fare_lib.reading.labels import Judged
 from fare_lib.scoring.contest import Ridge, predict_rows
-from fare_lib.scoring.findings import Comparison, Estimate, Gap
+from fare_lib.scoring.estimates import Comparison, Estimate, Gap
 from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, compare_means
 from fare_lib.scoring.intervals import resampled_r2
 from fare_lib.scoring.probes import logistic_regression

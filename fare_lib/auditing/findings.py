@@ -7,14 +7,11 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
+from fare_lib.auditing.outcomes import Classified, Regressed, Thresholded
 from fare_lib.scoring.certificates import promises, rounded_up
 from fare_lib.scoring.findings import (
     AttributeLeak,
-    Comparison,
-    Estimate,
-    Gap,
     GroupLeak,
-    GroupOutcomes,
     PairLeak,
     as_dict,
 )
@@ -42,61 +39,6 @@ class Withheld:
     dependence: None
     groups: dict[str, GroupLeak] = field(default_factory=dict)
     verdict: str = "collapsed"
-
-
-@dataclass(kw_only=True)
-class ScoredGroup(GroupOutcomes):
-    """A group under a user's own scores. It has no AUC if its rows are all of one class."""
-
-    auc: float | None
-
-
-@dataclass(kw_only=True)
-class Grouping(Comparison):
-    """The groups of one attribute, or those of an intersection of several."""
-
-    groups: list[ScoredGroup | GroupOutcomes]
-    is_intersection: bool = False
-
-
-@dataclass(kw_only=True)
-class Outcomes:
-    """Predictions of a label. The ``classifier`` is the audit's own ``probe``, or ``given``."""
-
-    label: str
-    classes: list[str] | None
-    rows: int
-    classifier: str
-    groupings: dict[str, Grouping]
-
-    def gaps(self) -> list[Gap]:
-        """Return every gap of every grouping."""
-        return [gap for grouping in self.groupings.values() for gap in grouping.gaps.values()]
-
-
-@dataclass(kw_only=True)
-class Regressed(Outcomes):
-    """Predictions of a number."""
-
-    r2: Estimate
-
-
-@dataclass(kw_only=True)
-class Classified(Outcomes):
-    """Predictions of classes. Always naming the commonest has an accuracy of ``majority``."""
-
-    accuracy: Estimate
-    majority: float
-    positive: str | None
-    positive_is_chosen: bool = False
-
-
-@dataclass(kw_only=True)
-class Thresholded(Classified):
-    """Classes that were cut from a user's own scores."""
-
-    threshold: float
-    auc: float | None
 
 
 @dataclass
@@ -167,8 +109,8 @@ _field_types = cache(get_type_hints)
 def from_dict(kind: Any, stored: Any) -> Any:
     """Undo ``as_dict``, or raise a TypeError. Of several kinds, the first that fits is taken.
 
-    >>> from_dict(Gap | Bounds, {"type": "continuous", "r2": 0.1, "r2_at_most": 0.2}).r2_at_most
-    0.2
+    >>> from_dict(Collapse | Bounds, {"type": "continuous", "r2": 0.1, "r2_at_most": 0.2}).r2
+    0.1
     """
     if isinstance(kind, UnionType):
         for member in get_args(kind):

@@ -3,18 +3,9 @@
 import shlex
 from typing import Any
 
-from fare_lib.auditing.findings import Audit, Outcomes, Withheld
+from fare_lib.auditing.findings import Audit, Withheld
 from fare_lib.scoring.families import FAMILY_NAMES
-from fare_lib.scoring.findings import AttributeLeak, Gap, PairLeak, ProbeScore
-
-#: The first lines name the largest gap of each of these kinds.
-_KINDS_OF_GAP = (
-    ["demographic_parity"],
-    ["true_positive_rate", "false_positive_rate", "recall"],
-    ["mean_prediction"],
-    ["mean_error"],
-    ["absolute_error"],
-)
+from fare_lib.scoring.findings import AttributeLeak, PairLeak, ProbeScore
 
 
 def best_r2(leak: AttributeLeak | PairLeak | Withheld) -> float:
@@ -46,27 +37,6 @@ def telling_pairs(found: Audit) -> dict[str, float]:
         if pair.verdict == "leaks"
         and all(best_r2(pair) > best_r2(found.attributes[one]) for one in pair.attributes)
     }
-
-
-def largest_gaps(outcomes: Outcomes) -> list[tuple[str, str, Gap]]:
-    """Of each kind, find the gap beyond chance whose interval starts highest, with its names.
-
-    An intersection's groups are small, so it wins only if it is clearly wider than any attribute's.
-    """
-    largest = []
-    for keys in _KINDS_OF_GAP:
-        intervals = {
-            (title, key): gap.interval
-            for title, grouping in outcomes.groupings.items()
-            for key, gap in grouping.gaps.items()
-            if key in keys and gap.beyond_chance and gap.interval
-        }
-        ranked = sorted(intervals, key=lambda names: -intervals[names][0])
-        single = [names for names in ranked if not outcomes.groupings[names[0]].is_intersection]
-        if single and intervals[single[0]][1] >= intervals[ranked[0]][0]:
-            ranked = single
-        largest += [(title, key, outcomes.groupings[title].gaps[key]) for title, key in ranked[:1]]
-    return largest
 
 
 def next_step(found: Audit) -> tuple[str, str]:

@@ -12,7 +12,8 @@ from tabulate import tabulate
 
 from fare_lib.auditing import summary
 from fare_lib.auditing.charts import bar_chart, inline_svg
-from fare_lib.scoring.findings import Estimate, ProbeScore
+from fare_lib.scoring.estimates import Estimate
+from fare_lib.scoring.findings import ProbeScore
 from fare_lib.scoring.gaps import SMALL_CELL
 
 WIDTH = 80

@@ -10,8 +10,8 @@ from typing import Any
 def as_dict(found: Any) -> Any:
     """Return findings, or a dict or list of them, as the plain values that JSON holds.
 
-    >>> as_dict(Gap(None, None, "only one group has rows"))
-    {'value': None, 'interval': None, 'reason': 'only one group has rows'}
+    >>> as_dict([CurvePoint(100, 0.5)])
+    [{'rows': 100, 'r2': 0.5}]
     """
     if is_dataclass(found):
         return {
@@ -100,65 +100,3 @@ class PairLeak:
     linear: ProbeScore
     nonlinear: ProbeScore
     verdict: str = "not found"
-
-
-@dataclass
-class Estimate:
-    """A value with its 95% interval, or the ``reason`` why there is none."""
-
-    value: float | None
-    interval: list[float] | None
-    reason: str | None
-
-
-@dataclass
-class WorstGroup(Estimate):
-    """The lowest accuracy, and whose it is."""
-
-    name: str
-
-
-@dataclass
-class Extreme:
-    """The group at one end of a gap."""
-
-    name: str
-    value: float
-
-
-@dataclass
-class Gap(Estimate):
-    """The largest difference between two groups. Noise stays below ``chance`` 95% of the time."""
-
-    class_: str | None = None
-    lowest: Extreme | None = None
-    highest: Extreme | None = None
-    chance: float | None = None
-    beyond_chance: bool | None = None
-
-
-@dataclass
-class GroupOutcomes:
-    """One group's rates under a classifier, or its means under a regression."""
-
-    name: str
-    rows: int
-    smallest_cell: int
-    accuracy: Estimate | None = None
-    selection_rate: Estimate | None = None
-    true_positive_rate: Estimate | None = None
-    false_positive_rate: Estimate | None = None
-    recall: dict[str, Estimate] | None = None
-    mean_prediction: Estimate | None = None
-    mean_error: Estimate | None = None
-    absolute_error: Estimate | None = None
-
-
-@dataclass
-class Comparison:
-    """Every group's outcomes, and the gaps between them. A regression has no more than that."""
-
-    groups: list[GroupOutcomes]
-    gaps: dict[str, Gap]
-    worst_group: WorstGroup | None = None
-    ratios: dict[str, Estimate] | None = None

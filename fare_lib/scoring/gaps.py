@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.stats import binomtest, t
 
-from fare_lib.scoring.findings import Comparison, Estimate, Extreme, Gap, GroupOutcomes, WorstGroup
+from fare_lib.scoring.estimates import Comparison, Estimate, Extreme, Gap, GroupOutcomes, WorstGroup
 from fare_lib.scoring.intervals import RESAMPLES
 from fare_lib.scoring.rates import count_outcomes, odds_gap, redraw
 
