@@ -18,6 +18,7 @@ from fare_lib.reading.labels import Judged, as_judged
 from fare_lib.reading.vectors import read_embeddings
 from fare_lib.scoring.certificates import certificate
 from fare_lib.scoring.contest import Contest
+from fare_lib.scoring.copies import has_near_copies
 from fare_lib.scoring.findings import AttributeLeak
 from fare_lib.scoring.leakage import MOST_PAIRED, Examination, strongest_r2
 from fare_lib.scoring.significance import LEVEL
@@ -150,9 +151,14 @@ def _examine(
         certified = from_dict(Certified, certificate(cells, attributes, unseen, people))
         warnings += certified.warnings
     if typed.person is None and not collapse.collapsed and collapse.distinct_rows >= LEAST_FITTING:
-        order = np.concatenate(split)
-        near_copies = screening.has_near_copies(features.standard, attributes, order, warnings)
-        if collapse.distinct_rows < 0.9 * len(h) and not (near_copies or certified):
+        near_copies = has_near_copies(features.standard, attributes)
+        if near_copies:
+            warnings.append(
+                "Many rows have a near-duplicate with the same attributes. If those are one "
+                "person's rows, the probes recognise people, and overstate the leak. Name each "
+                "row's person with person= (--person)."
+            )
+        elif collapse.distinct_rows < 0.9 * len(h) and not certified:
             warnings.append(
                 f"Only {collapse.distinct_rows:,} of {len(h):,} embeddings are distinct. If copies "
                 "are the same person, the probes can memorise them and overstate the leak."

@@ -1,4 +1,4 @@
-"""Faults in the data that would decide an audit's scores: collapse, outliers, copies and bits.
+"""Faults in the data that would decide an audit's scores: collapse, outliers and bits.
 
 A function that takes ``warnings`` adds a sentence to them when it finds its fault.
 """
@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
 
 from fare_lib.auditing.findings import Collapse
 from fare_lib.scoring.whitening import CHUNK, Features
@@ -19,8 +18,6 @@ LEAST_SPREAD = 1e-3
 MOST_IDENTICAL, LEAST_RANK = 0.95, 1.5
 #: An outlier lies this many times farther out than 95% of the values.
 WILD = 10.0
-#: Copies are looked for among this many rows, with this many neighbours to judge them by.
-SEARCHED, QUERIES, NEIGHBOURS = 20_000, 500, 100
 
 
 def row_keys(h: np.ndarray) -> np.ndarray:
@@ -100,39 +97,3 @@ def tame_values(z: Column, numbers: np.ndarray, warnings: list[str]) -> Column:
         f"{high:g}, so that they do not decide the scores. If they mean 'unknown', make them blank."
     )
     return replace(z, values=z.values.clip(low, high))
-
-
-def has_near_copies(
-    standard: np.ndarray, attributes: list[Column], order: np.ndarray, warnings: list[str]
-) -> bool:
-    """Look for rows that are far closer than their surroundings explain, and share an attribute.
-
-    Distances to a row's neighbours grow as a power of their rank. The farther neighbours give
-    that power, and so the distance at which the nearest one should lie.
-    """
-    rows = order[:SEARCHED]
-    count = min(NEIGHBOURS, len(rows) // 4)
-    index = NearestNeighbors(n_neighbors=count + 1).fit(standard[rows])
-    distances, nearest = index.kneighbors(standard[rows[:QUERIES]])
-    own = np.arange(len(nearest))
-    twins = np.where(nearest[:, 0] == own, nearest[:, 1], nearest[:, 0])
-    logs = np.log(distances + 1e-3)
-    power = max(np.median(logs[:, -1] - logs[:, count // 2]) / np.log(2), 1e-3)
-    close = logs[:, 1] < logs[:, -1] + power * np.log(np.log(2) / count) + np.log(0.8)
-    by_chance = 1 - 0.5 ** (0.8 ** (1 / power))
-    if close.sum() < 10 or close.mean() < by_chance + 0.15:
-        return False
-    for z in attributes:
-        first, twin = z.values[rows[own[close]]], z.values[rows[twins[close]]]
-        if z.categories is None:
-            apart, usual = np.square(first - twin).mean(), 2 * z.values.var()
-        else:
-            apart, usual = (first != twin).mean(), z.matrix(every_category=True).var(0).sum()
-        if apart < 0.25 * usual:
-            warnings.append(
-                f"About {close.mean():.0%} of the rows have a near-duplicate, with the same "
-                f"{z.name}. If those are one person's rows, the probes recognise people, and "
-                "overstate the leak. Name each row's person with person= (--person)."
-            )
-            return True
-    return False

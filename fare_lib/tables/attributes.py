@@ -15,6 +15,8 @@ from fare_lib.tables.notes import Note, notes_on
 from fare_lib.tables.typed import as_frame, check_order, plain, typed_table
 
 MAX_ATTRIBUTES = 40
+#: Whole numbers may be codes of groups if there are this many rows for each of them.
+ROWS_A_CODE = 10
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,19 @@ class Column:
         if self.categories is not None:
             return self
         return replace(self, values=pd.Series(self.values).rank().to_numpy())
+
+    def as_codes(self) -> Self | None:
+        """Read whole numbers as the codes of groups, if that is what they may be.
+
+        >>> Column("site", np.tile([1.0, 2.0, 7.0], 10)).as_codes().categories
+        ['1', '2', '7']
+        """
+        if self.categories is not None or (self.values % 1).any():
+            return None
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        if not 2 < len(distinct) <= min(MAX_CATEGORIES, len(codes) / ROWS_A_CODE):
+            return None
+        return replace(self, values=codes, categories=[f"{value:.0f}" for value in distinct])
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return these rows. A category that has none of them becomes absent."""
