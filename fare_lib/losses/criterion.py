@@ -58,8 +58,9 @@ class ContrastiveLoss(nn.Module):
         counting: Sets c, and which j take part.
 
     Attributes:
-        eager_checks: Refuse non-finite attributes, and warn at once about a batch without
-            negatives. Both make a GPU wait: set it to False, and read :meth:`tally` now and then.
+        eager_checks: Refuse non-finite attributes, warn at once about a batch without negatives,
+            and look in each batch for new groups unless :meth:`fit` was called. All make a GPU
+            wait: call :meth:`fit`, set this to False, and read :meth:`tally` now and then.
 
     >>> criterion = ContrastiveLoss(Uniform(attribute_dim=1))
     >>> criterion(torch.ones(4, 8), torch.ones(4, 8))  # collapsed: log(2b - 1)
@@ -80,8 +81,10 @@ class ContrastiveLoss(nn.Module):
     def fit(self, z: Tensor | ArrayLike) -> Self:
         """Learn scales, bandwidths or clusters from all ``(n, attribute_dim)`` training attributes.
 
-        Without this call, the criterion fits itself on its first training batch in which z varies.
-        Until then, as in a validation pass before training, a batch is fitted for that call alone.
+        Without this call, the criterion learns from a sample of its training batches so far: at
+        the first, whenever a new group appears, and each time that their number doubles. Its
+        ``state_dict`` then holds that sample of the attributes. A batch that is evaluated before
+        any training is fitted for that call alone.
         """
         self.weighting.fit(self._attributes(z, check_values=True))
         return self
@@ -104,7 +107,10 @@ class ContrastiveLoss(nn.Module):
         x, y = unit_views(x, y)
         with full_precision(x.device):
             z = z.float() if x.device.type == "mps" else z  # Apple's GPUs have no float64
-            weights = self._weights(z.to(x.device), x.dtype)
+            z = z.to(x.device)
+            if self.training:
+                self.weighting.observe(z, may_wait=self.eager_checks)
+            weights = self._weights(z, x.dtype)
             losses = anchor_losses(
                 x, y, weights, temperature=self.temperature, counting=self.counting
             )
@@ -115,7 +121,7 @@ class ContrastiveLoss(nn.Module):
         return losses
 
     def weights(self, z: Tensor | ArrayLike) -> Tensor:
-        """Return the ``(b, b)`` weights that the next call would use, one row an anchor."""
+        """Return the ``(b, b)`` weights, one row an anchor. It learns nothing from this z."""
         z = self._attributes(z, check_values=self.eager_checks)
         with full_precision(z.device):
             return self._weights(z, z.dtype).matrix()
@@ -132,13 +138,9 @@ class ContrastiveLoss(nn.Module):
 
     def _weights(self, z: Tensor, dtype: torch.dtype) -> Weights:
         weighting = self.weighting
-        if not weighting.fitted:
-            has_nothing_to_learn = type(weighting).learn is Weighting.learn
-            if has_nothing_to_learn or (self.training and not (z == z[0]).all()):
-                weighting.fit(z)
-            else:  # a copy that shares the parameters, so that they still get their gradients
-                weighting = copy.deepcopy(weighting, {id(p): p for p in weighting.parameters()})
-                weighting.fit(z)
+        if not weighting.is_ready:  # the copy shares the parameters, so they still get gradients
+            weighting = copy.deepcopy(weighting, {id(p): p for p in weighting.parameters()})
+            weighting.fit(z)
         z = z.to(torch.promote_types(z.dtype, dtype))
         return weighting(z, include_self=self.counting.include_self, dtype=dtype)
 

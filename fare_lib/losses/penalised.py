@@ -37,7 +37,7 @@ class FairLoss(nn.Module):
         self.contrastive = make_loss("kde-fare", attribute_dim, **{"temperature": 0.3} | options)
 
     def fit(self, z: Tensor | ArrayLike) -> Self:
-        """Learn the attributes' scales from all training rows, in place of the first batch."""
+        """Learn the attributes' scales from all training rows, and not from the batches so far."""
         self.contrastive.fit(z)
         return self
 

@@ -251,22 +251,73 @@ def build(form):
     return make_loss(form[0], 3, **form[1])
 
 
-@pytest.mark.filterwarnings("ignore:no anchor has a negative")
-@pytest.mark.parametrize("first", ["evaluated", "one group"])
-def test_an_evaluation_or_a_first_batch_of_one_group_fixes_nothing(form, first):
+def test_an_evaluation_changes_no_state(form):
     x, y, z, _ = (part.detach().float() for part in batch(16))
-    plain, unlucky = build(form), build(form).train(first == "one group")
-    unlucky(x, y, 1000 * z if first == "evaluated" else z[[0] * 16])
-    assert unlucky.weighting.steps == (first == "one group")
-    plain.weighting.steps = unlucky.weighting.steps  # which hashes are drawn
-    torch.testing.assert_close(unlucky.train()(x, y, z), plain(x, y, z))
+    plain, evaluated = build(form), build(form)
+    evaluated.weights(1000 * z)
+    evaluated.eval()(x, y, 1000 * z)
+    torch.testing.assert_close(evaluated.state_dict(), plain.state_dict())
+    assert evaluated.train()(x, y, z) == plain(x, y, z)
+
+
+UNLUCKY = {
+    "one group": lambda z: z[[0] * len(z)],
+    "tiny": lambda z: z[:2],
+    "a constant column": lambda z: z * torch.tensor([1, 1, 0]),
+    "the lowest rows": lambda z: z[z[:, 0].argsort()[:6]],
+}
+
+
+@pytest.mark.filterwarnings("ignore:no anchor has a negative")
+@pytest.mark.parametrize("unlucky", UNLUCKY)
+def test_an_unlucky_first_batch_fixes_nothing(form, unlucky):
+    x, y, z, _ = (part.detach().float() for part in batch(16))
+    first = UNLUCKY[unlucky](z)
+    criterion, fitted = build(form), build(form).fit(torch.cat([first, z]))
+    for each in (criterion, fitted):
+        each(x[: len(first)], y[: len(first)], first)
+    torch.testing.assert_close(criterion(x, y, z), fitted(x, y, z))
+
+
+@pytest.mark.parametrize("method", ["fair-infonce", "kde-fare", "FairLoss"])
+def test_a_group_that_comes_late_is_told_apart_at_once(method):
+    x, y, *_ = batch(24, dtype=torch.float32)
+    groups = torch.tensor([0, 1, 100]).repeat(8)
+    criterion, fitted = (FairLoss(1) if method == "FairLoss" else make_loss(method) for _ in "ab")
+    for _ in range(5):  # the sixth step is no doubling
+        criterion(x, y, groups.where(groups != 1, 0))
+    wanted = fitted.fit(torch.cat([groups.where(groups != 1, 0).repeat(5), groups]))(x, y, groups)
+    torch.testing.assert_close(criterion(x, y, groups), wanted)
+    assert abs(wanted - fitted(x, y, groups.where(groups != 1, 0))) > 0.01
+
+
+def test_sorted_rows_end_with_the_scales_of_them_all(monkeypatch):
+    monkeypatch.setattr("fare_lib.weightings.base.SAMPLED_ROWS", 400)
+    x, y, *_ = batch(50, dtype=torch.float32)
+    ages, criterion = torch.linspace(18, 90, 800), make_loss("kde-fare")
+    for rows in ages.repeat(2).split(50) + (ages[:50],):
+        criterion(x, y, rows)
+    scaler = criterion.weighting.scaler  # the margins are five standard errors
+    assert abs(scaler.centre - ages.mean()) < 5 and abs(scaler.scale - ages.std()) < 2.5
+    assert len(criterion.state_dict()["weighting._extra_state"]) == 3 + 2 * 400
+
+
+@pytest.mark.filterwarnings("ignore:no anchor has a negative")
+def test_a_criterion_that_fits_itself_resumes_exactly(form, monkeypatch):
+    monkeypatch.setattr("fare_lib.weightings.base.SAMPLED_ROWS", 20)
+    batches = [batch(12, seed=seed, dtype=torch.float32)[:3] for seed in range(5)]
+    criterion, resumed = build(form), build(form)
+    for rows in batches[:3]:
+        criterion(*rows)
+    resumed.load_state_dict(load(save(criterion.state_dict())))
+    assert [resumed(*rows) for rows in batches[3:]] == [criterion(*rows) for rows in batches[3:]]
 
 
 def test_attention_learns_from_a_batch_that_is_fitted_for_one_call():
     x, y, z, _ = (part.detach().float() for part in batch(16))
     criterion = make_loss("fare", 3).eval()
     criterion(x, y, z).backward()
-    assert criterion.weighting.w_query.grad.any() and not criterion.weighting.fitted
+    assert criterion.weighting.w_query.grad.any() and not criterion.weighting.is_ready
 
 
 @pytest.mark.parametrize("method", ["fair-infonce", "kde-fare", "FairLoss"])
