@@ -36,7 +36,7 @@ def check_flag(name: str, value: bool) -> None:
 
 
 class UnknownNameError(ValueError):
-    """A name is not one of the ``choices``. The message lists them, and offers the nearest."""
+    """A name is not one of the ``choices``. The message offers the nearest, and lists them."""
 
     def __init__(self, kind: str, value: str, choices: Collection[str]) -> None:
         super().__init__(kind, value, choices := list(choices))
@@ -48,8 +48,8 @@ class UnknownNameError(ValueError):
         return next(iter(get_close_matches(str(self.value).lower(), self.choices, 1, 0.7)), None)
 
     def __str__(self) -> str:
-        hint = f". Did you mean {self.nearest!r}?" if self.nearest else ""
-        return f"unknown {self.kind} {self.value!r}; choose one of: {', '.join(self.choices)}{hint}"
+        hint = f". Did you mean {self.nearest!r}? Otherwise" if self.nearest else ";"
+        return f"unknown {self.kind} {self.value!r}{hint} choose one of: {', '.join(self.choices)}"
 
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> None:

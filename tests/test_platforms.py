@@ -112,7 +112,7 @@ def test_a_chapter_refuses_a_misspelt_preset_in_its_first_cells(path):
     names = {}
     exec(parameters.source, names)
     names["preset"] = "qiuck"  # where papermill puts it, without the seconds that a kernel takes
-    refused = pytest.raises(ValueError, match="'qiuck'; choose one of: smoke, quick")
+    refused = pytest.raises(ValueError, match="'qiuck'. Did you mean 'quick'.* smoke, quick")
     with chdir(path.parent), plt.rc_context(), refused:
         for cell in cells[:2]:
             exec(cell.source, names)
