@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from torch import nn
+
 from fare_lib.experiments.keys import settings_key
 from fare_lib.experiments.runner import load_splits, run
 from fare_lib.experiments.settings import Settings
@@ -102,10 +104,19 @@ class Job:
     def of(cls, settings: Settings, criterion: OwnCriterion, row: str | None = None) -> Self:
         """Check the settings, and make a criterion that no other run shares."""
         task_of(settings)
-        if not isinstance(criterion, ContrastiveLoss):
-            return cls(settings, None if criterion is None else criterion(settings), row)
-        fresh = copy.deepcopy(criterion)
-        fresh.weighting.seed += settings.seed
+        fresh: object = criterion
+        if criterion is None:
+            return cls(settings, None, row)
+        if isinstance(criterion, ContrastiveLoss):
+            fresh = copy.deepcopy(criterion)
+            fresh.weighting.seed += settings.seed
+        elif callable(criterion) and not isinstance(criterion, type | nn.Module):
+            fresh = criterion(settings)
+        if not isinstance(fresh, ContrastiveLoss):
+            raise ValueError(
+                "criterion must be a ContrastiveLoss, such as make_loss returns, or a function "
+                f"from settings to one; got {getattr(fresh, '__name__', type(fresh).__name__)}"
+            )
         return cls(settings, fresh, row)
 
     @property

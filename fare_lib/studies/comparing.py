@@ -1,9 +1,11 @@
 """A comparison of methods, from a dict of rows."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,12 @@ from numpy.typing import ArrayLike
 from fare_lib.checks import check_choice, check_count
 from fare_lib.experiments.keys import settings_key
 from fare_lib.experiments.presets import untuned_settings
-from fare_lib.experiments.settings import METHOD_VERSIONS, RUN_METHODS
+from fare_lib.experiments.runner import load_splits
+from fare_lib.experiments.settings import METHOD_VERSIONS, RUN_METHODS, Settings
 from fare_lib.experiments.sweeps import DataAtHand, Job
 from fare_lib.experiments.tasks import task_of
 from fare_lib.experiments.tasks.arrays import as_experiment
+from fare_lib.losses.anchors import Counting
 from fare_lib.losses.criterion import ContrastiveLoss
 from fare_lib.records import Record, load_records
 from fare_lib.scoring.intervals import plus_minus
@@ -92,8 +96,9 @@ def compare(
     Args:
         rows: Each row's name, and its settings as :meth:`~fare_lib.experiments.Settings.changed`
             takes them. Its ``method`` is by default its name, if that is a method's, and
-            otherwise ``"infonce"``. A row may give a :class:`~fare_lib.Weighting` of your own
-            under ``weighting``, or a whole loss under ``criterion``.
+            otherwise ``"infonce"``; a name that only resembles another method's needs a ``method``.
+            In its place a row may give a :class:`~fare_lib.Weighting` of your own under
+            ``weighting``, or a whole loss under ``criterion``.
         data: An experiment's name, such as ``"colormnist"`` or ``"adult"``, or a dict of your own
             arrays. ``x`` is ``(n, d)`` numbers, or ``(n, 3, size, size)`` images from 0 to 1.
             ``z`` is ``(n,)`` or ``(n, k)`` protected attributes, and ``y`` is ``(n,)`` classes.
@@ -138,6 +143,8 @@ def compare(
                 found[name][job.settings.seed] = record
 
         waiting, options = _unfinished(jobs, found), {"accelerator": accelerator}
+        for name, job in dict(waiting).items():
+            _check_columns(name, job, accelerator)
         for number, (name, job) in enumerate(waiting, start=1):
             seed = job.settings.seed
             if progress:
@@ -154,16 +161,74 @@ def _jobs(
     """Return a row's run for each seed."""
     if not isinstance(row, Mapping):
         raise ValueError(f"the row {name!r} must be a dict, such as {{'weighting': ...}}")
-    changes = {"method": name if name in RUN_METHODS else "infonce", **shared, **row}
+    changes = {**shared, **row}
     if "seed" in changes:
         raise ValueError("rows share their seeds, so that they can be paired; give seeds=N")
     weighting, criterion = changes.pop("weighting", None), changes.pop("criterion", None)
+    is_own = weighting is not None or criterion is not None
+    if is_own:
+        if row.get("method", "infonce") != "infonce":
+            raise ValueError(f"{name!r} has a weighting or criterion, so leave out its method")
+        changes["method"] = "infonce"
+    elif "method" not in changes:
+        changes["method"] = _method_named(name)
     settings = untuned_settings(experiment, changes["method"], preset).changed(**changes)
-    if weighting is not None:
-        if criterion is not None or not isinstance(weighting, Weighting):
-            raise ValueError(f"{name!r} needs an instance of a Weighting, and no criterion with it")
-        criterion = ContrastiveLoss(weighting, temperature=settings.criterion().temperature)
+    if is_own:
+        criterion = _own_criterion(name, row, settings, weighting, criterion)
     return [Job.of(settings.changed(seed=seed), criterion, str(name)) for seed in range(seeds)]
+
+
+def _method_named(name: Any) -> str:
+    """Return the method of a row that gives none. A name that suggests one is refused."""
+    if name in RUN_METHODS:
+        return name
+    text = "-".join(re.findall(r"[a-z0-9]+", str(name).lower()))
+    start = re.split(r"[+,(]", str(name).lower())[0].strip()
+    meant = get_close_matches(start, RUN_METHODS, 1, 0.8)
+    meant += sorted((m for m in RUN_METHODS if f"-{m}-" in f"-{text}-"), key=len, reverse=True)
+    if others := [method for method in meant if method != "infonce"]:
+        raise ValueError(
+            f"the row {name!r} gives no method, and would train InfoNCE. Did you mean "
+            f"{{'method': {others[0]!r}}}? Otherwise give it {{'method': 'infonce'}}"
+        )
+    return "infonce"
+
+
+def _own_criterion(
+    name: Any, row: Mapping[str, Any], settings: Settings, weighting: Any, criterion: Any
+) -> Any:
+    """Return a reader's criterion, or build one round their weighting. No option is dropped."""
+    unused, owner = {*row, *row.get("loss", ())} & set(settings.loss), "criterion"
+    if weighting is not None:
+        if isinstance(weighting, type):
+            call = f"{weighting.__name__}(attribute_dim=...)"
+            raise ValueError(f"the weighting of {name!r} is a class; give an instance, {call}")
+        if not isinstance(weighting, Weighting):
+            raise ValueError(f"the weighting of {name!r} must be a Weighting, got {weighting!r}")
+        if criterion is not None:
+            raise ValueError(f"{name!r} may give a weighting or a criterion, but not both")
+        usual, owner = settings.criterion(), "weighting"
+        criterion = ContrastiveLoss(
+            weighting, temperature=usual.temperature, counting=usual.counting
+        )
+        unused -= {"temperature", *(option.name for option in fields(Counting))}
+    if unused:
+        raise ValueError(f"{name!r} has its own {owner}, so set {min(unused)} where you build that")
+    return criterion
+
+
+def _check_columns(name: Any, job: Job, accelerator: str) -> None:
+    """Refuse now a reader's weighting that would fail on these attributes after other rows ran."""
+    if job.criterion is None:
+        return
+    data = job.settings.data
+    shown = job.settings.changed(protected=data.assumed or data.protected)
+    columns = load_splits(shown, accelerator)[0].z.shape[1]
+    if (given := job.criterion.weighting.attribute_dim) != columns:
+        raise ValueError(
+            f"{name!r} needs attribute_dim={columns}, the number of columns in z once its "
+            f"categories are coded; got {given}"
+        )
 
 
 def _unfinished(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from fare_lib import Weighting, compare
+from fare_lib import FairLoss, Weighting, compare, make_loss
 from fare_lib.data import adult, load_colormnist
 from fare_lib.experiments import record_path
 from fare_lib.experiments import settings as settings_module
@@ -18,6 +18,7 @@ from fare_lib.records import write_study
 
 pytestmark = pytest.mark.usefixtures("brief")
 WIDTH = 1.0
+SERIES = pd.Series(np.arange(200) % 3)
 
 
 class Manhattan(Weighting):
@@ -159,7 +160,19 @@ def test_own_images_train_with_text_attributes(small):
         ({"epoch": 3}, "adult", "Did you mean 'epochs'"),
         ({"size": 64}, "adult", "adult takes no size"),
         ({"seed": 3}, "adult", "seeds=N"),
-        ({"weighting": Manhattan}, "adult", "an instance of a Weighting"),
+        ({"weighting": Manhattan}, "adult", r"give an instance, Manhattan\(attribute_dim"),
+        ({"weighting": "kde-fare"}, "adult", "must be a Weighting"),
+        ({"weighting": Manhattan(1), "method": "fare"}, "adult", "leave out its method"),
+        ({"weighting": Manhattan(1), "negatives": 2}, "adult", "unknown .* 'negatives'"),
+        ({"weighting": Manhattan(1), "tiled": True}, "adult", "set tiled where you build"),
+        ({"weighting": Manhattan(3)}, arrays(), "needs attribute_dim=1"),
+        ({"weighting": Manhattan(1), "criterion": make_loss("fare")}, "adult", "not both"),
+        ({"criterion": make_loss("fare"), "temperature": 1}, "adult", "set temperature where"),
+        ({"criterion": FairLoss()}, "adult", "must be a ContrastiveLoss.*got FairLoss"),
+        ({"criterion": "fare"}, "adult", "must be a ContrastiveLoss"),
+        ({"criterion": lambda settings: None}, "adult", "must be a ContrastiveLoss"),
+        ({}, arrays() | {"z": np.arange(200).astype(str)}, "numbers as text, such as '0'"),
+        ({}, arrays() | {"z": SERIES, "y": SERIES[::-1]}, "z and y have the same pandas index"),
         ({}, "adlut", "Did you mean 'adult'"),
         ({}, (1, 2, 3), "dict of the arrays x, z and y"),
         ({}, arrays(50), "100 or more"),
@@ -178,6 +191,33 @@ def test_a_mistake_in_the_last_row_is_refused_before_the_first_trains(
     with pytest.raises(ValueError, match=message):
         small({"untrained": {}, "last": row}, data)
     assert not trained
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("FARE", "fare"),
+        ("kde_fare", "kde-fare"),
+        ("kde-fare + penalty", "kde-fare"),
+        ("SparseFARE", "sparse-fare"),
+        ("my Fair InfoNCE", "fair-infonce"),
+        (("cclk", 0.1), "cclk"),
+    ],
+)
+def test_a_name_that_suggests_a_method_never_trains_infonce(small, name, meant):
+    with pytest.raises(ValueError, match=f"Did you mean {{'method': '{meant}'}}"):
+        small({name: {}})
+
+
+def test_each_row_gets_the_loss_that_it_describes(small, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(Job, "train", lambda job, *_, **__: jobs.append(job))
+    plain = ["InfoNCE", "infonce + penalties", "adversary, trained", "welfare", ("infonce", 1)]
+    rows = dict.fromkeys(plain, {}) | {"FARE": {"method": "fare"}}
+    rows["fare, mine"] = {"weighting": Manhattan(3), "both_views": False, "temperature": 0.7}
+    small(rows, arrays() | {"z": SERIES.astype(str).astype("category")})
+    assert [job.settings.method for job in jobs[:-1]] == ["infonce"] * 5 + ["fare"]
+    assert jobs[-1].criterion.temperature == 0.7 and not jobs[-1].criterion.counting.both_views
 
 
 def test_the_example_in_the_book_runs(tmp_path, monkeypatch, capsys):

@@ -19,6 +19,8 @@ from fare_lib.experiments.tasks.base import TASKS, Changes, Task, erasures
 from fare_lib.experiments.tasks.groups import GroupTask
 from fare_lib.numerics import seeded
 from fare_lib.scoring.probes import fit_nonlinear_probe, probe_all, r_squared
+from fare_lib.tables.cells import is_number
+from fare_lib.tables.typed import check_order
 from fare_lib.views.crop import Crop
 
 FEWEST_ROWS = 100
@@ -112,6 +114,7 @@ def as_experiment(arrays: Mapping[str, ArrayLike]) -> Iterator[str]:
     """Enter ``x``, ``z`` and ``y`` in ``TASKS`` for a while, under a hash of their values."""
     if not isinstance(arrays, Mapping) or set(arrays) != set("xzy"):
         raise ValueError("data must be a data set's name, or a dict of the arrays x, z and y")
+    check_order(**arrays)
     x, z, y = _inputs(arrays["x"]), _columns(arrays["z"], "z"), _columns(arrays["y"], "y")
     if not len(x) == len(z) == len(y) >= FEWEST_ROWS:
         found = f"got {len(x)}, {len(z)} and {len(y)}"
@@ -123,6 +126,12 @@ def as_experiment(arrays: Mapping[str, ArrayLike]) -> Iterator[str]:
     if (z.nunique() == 2).all():
         z = z.apply(lambda column: 2 * pd.factorize(column, sort=True)[0] - 1)
         kind = GroupedArrayTask if y[0].nunique() == 2 else ArrayTask
+    for _, column in z.items():
+        if pd.api.types.is_string_dtype(column.dtype) and column.map(str).map(is_number).all():
+            raise ValueError(
+                f"z holds numbers as text, such as {column.iloc[0]!r}; convert that column with "
+                '.astype(float) if they are amounts, or .astype("category") if they are groups'
+            )
     attributes = torch.tensor(pd.get_dummies(z).to_numpy(np.float32))
     labels = torch.tensor(pd.factorize(y[0], sort=True)[0]).long()
     name = f"arrays-{short_hash(x, attributes, labels, name=str(x.shape))}"
