@@ -17,10 +17,10 @@ FORMAT_VERSIONS = {
     "benchmark": 1,
     "audit": 2,  # from version 2, with pairs, families, ratios and labels that are numbers
     "certificate": 1,
-    "eraser": 2,  # from version 2, by a schema of its own and not by class and attribute names
+    "eraser": 3,  # from version 2, by a schema of its own; from 3, transport may end with LEACE
     "erasure-record": 1,
     "fit-record": 2,  # from version 2, only a network on pixels has a recipe
-    "fitted-encoder": 3,  # it may hold an eraser: of format 1 in version 2, of format 2 since
+    "fitted-encoder": 4,  # from version 2, it may hold an eraser, whose format is one lower
 }
 
 

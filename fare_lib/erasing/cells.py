@@ -1,6 +1,7 @@
 """``CellEraser``: a table's rows, sorted into a few cells that reveal little."""
 
 import warnings
+from numbers import Number
 from typing import Any, Self, TypedDict
 
 import numpy as np
@@ -15,13 +16,20 @@ from fare_lib.erasing.base import Eraser, read_attributes
 from fare_lib.erasing.rules import describe_leaves, outline
 from fare_lib.reading.labels import as_judged
 from fare_lib.scoring.certificates import certificate, promises
+from fare_lib.scoring.copies import has_near_copies
 from fare_lib.tables.attributes import Column, as_columns, category_name, coded
 from fare_lib.tables.columns import as_numbers
 from fare_lib.tables.typed import plain
+from fare_lib.transport.codes import code_contrasts
 
 FEWEST_ROWS = 10
 #: The tree may have this many leaves for each cell, and it heeds this share of the strength.
 LEAVES_A_CELL, WHILE_GROWING = 3, 0.25
+NEAR_COPIES = (
+    "No certificate: many rows are near-copies of each other, as one person's rows are, and a "
+    "certificate must count each person once. Say whose each row is with person=."
+)
+_OTHER_SPELLING = {"0": "False", "1": "True", "False": "0", "True": "1"}
 
 
 class Cells(TypedDict):
@@ -33,6 +41,7 @@ class Cells(TypedDict):
     rules: list[list[str]]
     outline: list[str]
     certificate: dict[str, Any] | None
+    has_copies: bool
 
 
 class CellEraser(Eraser):
@@ -53,7 +62,8 @@ class CellEraser(Eraser):
     Attributes:
         rules_: For each cell, the conditions that lead to it, as text.
         outline_: The same as an indented tree, a line a branch. ``print`` shows it.
-        certificate_: What :func:`~fare_lib.certify` finds on those rows, as a dict.
+        certificate_: What :func:`~fare_lib.certify` finds on those rows, as a dict. It is None if
+            no ``person`` is given and the rows include near-copies, as one person's rows would.
 
     >>> table = pd.DataFrame({"job": ["cook", "pilot"] * 200, "height": np.arange(400)})
     >>> eraser = CellEraser().fit(table, table["job"] == "pilot", sensitive=table["height"] > 200)
@@ -93,22 +103,28 @@ class CellEraser(Eraser):
         check_count("max_cells", self.max_cells, least=2)
         check_share("certify_share", self.certify_share, "rows", or_zero=True)
         table = self._table(X, reset=True)
-        is_number = [kind.kind in "iuf" for kind in table.dtypes]
+        is_number = [_holds_numbers(column) for _, column in table.items()]
         table = _numbers_and_text(table, is_number)
         if len(table) < FEWEST_ROWS:
             raise ValueError(f"fit needs {FEWEST_ROWS} rows, and has {len(table)} sample(s)")
         typed = read_attributes(sensitive, len(table), person=person, X=X, y=y)
-        wanted = _own_columns(table) if y is None else _label(y, len(table)).standardised()
+        own = _own_columns(table)
+        wanted = own if y is None else _label(y, len(table)).standardised()
         order = check_random_state(self.random_state).permutation(typed.people.max() + 1)
         is_held = order[typed.people] < round(self.certify_share * len(order))
         if (~is_held).sum() < 2:
             raise ValueError(f"certify_share={self.certify_share} leaves the tree no rows")
 
         seen, held = table[~is_held], np.flatnonzero(is_held)
+        codes = [code_contrasts(own[~is_held], z.take(~is_held)) for z in typed.columns]
         targets = np.hstack([wanted, *(z.standardised() for z in typed.columns)])[~is_held]
+        targets = np.hstack([targets, *codes])
         splits, cell_of_leaf = self._grow(seen, targets - targets.mean(0), wanted.shape[1])
         self.n_features_out_ = int(cell_of_leaf.max()) + 1
         rules = np.array(describe_leaves(splits, seen), dtype=object)
+        has_copies = bool(
+            len(held) and typed.person is None and has_near_copies(own, typed.columns)
+        )
         self.learnt_ = Cells(
             is_number=is_number,
             splits=[split._asdict() for split in splits],
@@ -116,8 +132,9 @@ class CellEraser(Eraser):
             rules=[rules[cell_of_leaf == cell].tolist() for cell in range(self.n_features_out_)],
             outline=outline(splits, cell_of_leaf, seen),
             certificate=None,
+            has_copies=has_copies,
         )
-        if len(held) and all(np.ptp(z.values[held]) for z in typed.columns):
+        if len(held) and not has_copies and all(np.ptp(z.values[held]) for z in typed.columns):
             cells = cell_of_leaf[tree.find_leaves(splits, table)]
             self.learnt_["certificate"] = certificate(cells, typed.columns, held, typed.people)
         if self.n_features_out_ == 1:
@@ -128,8 +145,14 @@ class CellEraser(Eraser):
     def transform(self, X: Any) -> np.ndarray:
         """Return ``(n, cells)`` numbers: 1 for a row's cell, and 0 for the others."""
         check_is_fitted(self)
-        table = _numbers_and_text(self._table(X, reset=False), self.learnt_["is_number"])
-        leaves = tree.find_leaves([tree.Split(**split) for split in self.learnt_["splits"]], table)
+        given = self._table(X, reset=False)
+        table = _numbers_and_text(given, self.learnt_["is_number"])
+        splits = [tree.Split(**split) for split in self.learnt_["splits"]]
+        for split in splits:  # True and 1 are one value, unless they come as text
+            if pd.api.types.infer_dtype(given.iloc[:, split.column]) != "string":
+                others = {_OTHER_SPELLING[v]: v for v in split.values if v in _OTHER_SPELLING}
+                table.isetitem(split.column, table.iloc[:, split.column].replace(others))
+        leaves = tree.find_leaves(splits, table)
         return np.eye(self.n_features_out_)[self.learnt_["cell_of_leaf"][leaves]]
 
     rules_ = property(lambda self: self.learnt_["rules"])
@@ -140,7 +163,8 @@ class CellEraser(Eraser):
         if not hasattr(self, "learnt_"):
             return repr(self)
         bounds = promises(self.certificate_) if self.certificate_ else ()
-        return "\n".join([*self.outline_, *bounds])
+        why_not = [NEAR_COPIES] if self.learnt_.get("has_copies") else []
+        return "\n".join([*self.outline_, *bounds, *why_not])
 
     def _grow(
         self, table: pd.DataFrame, targets: np.ndarray, wanted: int
@@ -173,9 +197,22 @@ class CellEraser(Eraser):
         return tags
 
 
+def _holds_numbers(column: pd.Series) -> bool:
+    """Say whether a column is numeric. A database's ``Decimal`` values are, and booleans not."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return column.dtype.kind in "iuf"
+    values = column.dropna()
+    return len(values) > 0 and all(isinstance(v, Number) and type(v) is not bool for v in values)
+
+
 def _numbers_and_text(table: pd.DataFrame, is_number: list[bool]) -> pd.DataFrame:
     kinds = zip(table.items(), is_number, strict=True)
-    return pd.DataFrame({n: as_numbers(c) if number else _text(c) for (n, c), number in kinds})
+    return pd.DataFrame({n: _numbers(c) if number else _text(c) for (n, c), number in kinds})
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    is_plain = pd.api.types.infer_dtype(column) in ("boolean", "decimal")
+    return as_numbers(column.map(float, na_action="ignore") if is_plain else column)
 
 
 def _text(column: pd.Series) -> pd.Series:

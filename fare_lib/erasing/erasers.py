@@ -12,6 +12,7 @@ from fare_lib.erasing.cells import CellEraser
 from fare_lib.files import load_tree
 from fare_lib.tables.typed import plain
 from fare_lib.transport import apply_leace, apply_rounds, fit_leace, fit_rounds
+from fare_lib.transport.codes import code_contrasts
 
 
 class LinearEraser(Eraser):
@@ -21,7 +22,10 @@ class LinearEraser(Eraser):
 
     A whitens h, and U is an orthonormal basis of :math:`A\,\mathrm{Cov}(h, z)`. The map needs
     no z once it is fitted. It promises nothing against a nonlinear probe. Text, and up to ten
-    whole numbers, count as groups, and every group is erased. Other numbers are amounts.
+    whole numbers, count as groups, and every group is erased. Other numbers are amounts. Whole ones
+    may also be codes, so their groups' differences are erased too, unless there are over 30
+    values and X follows them smoothly, as it does an age in years.
+    With fewer than 20 rows for each dimension, A comes from a shrunk covariance.
 
     >>> h = np.array([[0.0, 1.0], [0.0, -1.0], [4.0, 1.0], [4.0, -1.0]])
     >>> LinearEraser().fit_transform(h, sensitive=[0, 0, 1, 1]).round(6)[:, 0]
@@ -35,7 +39,8 @@ class LinearEraser(Eraser):
         """Learn from ``(n, d)`` numbers, and categories, numbers or both. ``y`` is not used."""
         x = validate_data(self, plain(X), dtype=np.float64, ensure_min_samples=2)
         attributes = read_attributes(sensitive, len(x), X=X).columns
-        self.learnt_ = fit_leace(x, np.hstack([z.standardised() for z in attributes]))
+        codes = [code_contrasts(x, z) for z in attributes]
+        self.learnt_ = fit_leace(x, np.hstack([z.standardised() for z in attributes] + codes))
         self.n_features_out_ = x.shape[1]
         return self
 
@@ -60,9 +65,10 @@ class TransportEraser(Eraser):
     :class:`~fare_lib.CellEraser`.
 
     Args:
-        dimensions: The output's width; a narrower one leaks less. By default the output stays in
-            the input's space and units. The faintest directions are then flattened if there are
-            too few rows to treat them, up to 8% of the standardised variance.
+        dimensions: The output's width; a narrower one leaks less. By default, or at the input's
+            own width, the output stays in the input's space and units. If there are too few rows
+            to treat the faintest directions, LEACE is used where it leaves nothing to guess.
+            Otherwise those directions are flattened, up to 8% of the standardised variance.
         rounds: The most times to guess and transport, each on what the last one left. By default
             2, or 4 for up to 4,000 rows. It stops when nothing more can be guessed.
         landmarks: By default 6 for one guessed column, 12 for two, and 24 or more beyond.

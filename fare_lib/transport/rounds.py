@@ -8,7 +8,9 @@ from sklearn.utils import check_random_state
 
 from fare_lib.scoring.whitening import CHUNK, ROUNDING, chunks
 from fare_lib.tables.attributes import Column
-from fare_lib.transport.guess import Guess, apply_guess, fit_guess
+from fare_lib.transport.codes import code_contrasts
+from fare_lib.transport.guess import CLEAR, Guess, apply_guess, fit_guess
+from fare_lib.transport.leace import apply_leace, fit_leace
 from fare_lib.transport.moments import Transport, apply_transport, fit_transport
 
 #: At full width, the faintest directions may be dropped, up to this share of the variance.
@@ -33,7 +35,8 @@ class Round(TypedDict):
 class Rounds(TypedDict):
     """Centred rows go ``into`` principal directions, through the ``rounds``, and ``back`` out.
 
-    Unless they are ``narrowed``, they come out in the input's space.
+    Unless they are ``narrowed``, they come out in the input's space. ``leace`` says whether
+    ``back`` erases something too; a file of version 2 lacks it.
     """
 
     mean: np.ndarray
@@ -41,6 +44,7 @@ class Rounds(TypedDict):
     rounds: list[Round]
     back: np.ndarray
     narrowed: bool
+    leace: bool
 
 
 def fit_rounds(
@@ -56,6 +60,8 @@ def fit_rounds(
     z, seed = _targets(attributes), int(check_random_state(random_state).randint(2**31))
     rows = np.random.default_rng(seed).permutation(len(x))[: MOST_VALUES // x.shape[1]]
     x, z = x[rows].astype(np.float64), z[rows]
+    z = np.hstack([z, *(code_contrasts(x, one.take(rows)) for one in attributes)])
+    dimensions = None if dimensions == x.shape[1] else dimensions
     mean, varies = x.mean(0), np.ptp(x, axis=0) > 0
     if not varies.any():
         raise ValueError("X is the same in every row, so there is nothing to erase")
@@ -64,28 +70,49 @@ def fit_rounds(
 
     directions, needed = _principal_directions(x)
     basis = directions[:, : dimensions + z.shape[1] if dimensions else needed]  # z uses some up
-    found, erased, is_slight = _repeat(x @ basis, z, seed, rounds, landmarks)
-    if is_slight and not dimensions and needed < directions.shape[1]:
-        basis = directions  # no covariance was estimated, so none need be flattened
-        found, erased, _ = _repeat(x @ basis, z, seed, rounds, landmarks)
-    if not found:
+    flattens = not dimensions and needed < directions.shape[1]
+    is_free = not (rounds or landmarks)
+    is_linear = flattens and is_free and _is_linear(x, z, basis, seed)
+    if not is_linear:
+        found, erased, guessed = _repeat(x @ basis, z, seed, rounds, landmarks)
+    if flattens and (is_linear or not found or (is_free and guessed.max() < SLIGHT)):
+        basis = directions  # no covariance is estimated, so none need be flattened
+        found, erased, guessed = _repeat(x @ basis, z, seed, rounds, landmarks, is_linear)
+    if not (found or dimensions):
+        basis, erased = np.eye(x.shape[1]), x
+
+    # LEACE takes what the rounds left out. A guess can miss a rare group that one column shows.
+    is_left = (guessed > 0) | (np.abs(x.T @ z).max(0) > CLEAR * np.sqrt(len(x)))
+    for one in found:
+        is_left[one["guess"]["used"]] = False
+    back = np.eye(basis.shape[1])
+    if is_left.any() and erased.any():
+        leace = fit_leace(erased, z[:, is_left])
+        back -= leace["into"] @ leace["back"]
+    elif not found:
         kept = "only narrowed" if dimensions else "left as they are"
         message = f"the attributes could not be guessed from X, so the rows are {kept}"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     if dimensions:
-        strongest = np.linalg.eigh(erased.T @ erased)[1][:, ::-1][:, :dimensions]
-        back = np.pad(strongest, [(0, 0), (0, dimensions - strongest.shape[1])])
+        strongest = np.linalg.eigh(back.T @ (erased.T @ erased) @ back)[1][:, ::-1][:, :dimensions]
+        back = back @ np.pad(strongest, [(0, 0), (0, dimensions - strongest.shape[1])])
     else:
-        back = basis.T * np.where(varies, spread, 0)
-    into = basis / spread[:, None]
-    return Rounds(mean=mean, into=into, rounds=found, back=back, narrowed=bool(dimensions))
+        back = back @ basis.T * np.where(varies, spread, 0)
+    return Rounds(
+        mean=mean,
+        into=basis / spread[:, None],
+        rounds=found,
+        back=back,
+        narrowed=bool(dimensions),
+        leace=bool(is_left.any()),
+    )
 
 
 def apply_rounds(found: Rounds, x: np.ndarray) -> np.ndarray:
     """Erase any ``(n, d)`` rows, a part at a time. The result is float32 if x is."""
     kind = np.dtype(np.float32 if x.dtype == np.float32 else np.float64)
-    if not (found["rounds"] or found["narrowed"]):
+    if not (found["rounds"] or found["narrowed"] or found.get("leace")):
         return x.astype(kind)
     into, back = found["into"].astype(kind), found["back"].astype(kind)
     erased = np.empty((len(x), back.shape[1]), kind)
@@ -97,19 +124,42 @@ def apply_rounds(found: Rounds, x: np.ndarray) -> np.ndarray:
     return erased
 
 
+def _is_linear(x: np.ndarray, z: np.ndarray, basis: np.ndarray, seed: int) -> bool:
+    """Say whether LEACE leaves neither a difference in spread, nor anything to guess."""
+    left = apply_leace(fit_leace(x, z), x)
+    strong = left @ basis
+    for column in z.T:  # score each row by how the other rows' second moments vary with z
+        scores = (strong @ (strong.T * column @ strong) * strong).sum(1)
+        scores -= column * np.square(strong).sum(1) ** 2
+        if (scores * column).mean() > CLEAR * scores.std() / np.sqrt(len(x)):
+            return False
+    return fit_guess(left, z, seed, linear=False)[0] is None
+
+
 def _repeat(
-    x: np.ndarray, z: np.ndarray, seed: int, rounds: int | None, landmarks: int | None
-) -> tuple[list[Round], np.ndarray, bool]:
-    """Return the rounds, the rows that they leave, and whether there was little to erase."""
+    x: np.ndarray,
+    z: np.ndarray,
+    seed: int,
+    rounds: int | None,
+    landmarks: int | None,
+    is_linear: bool = False,
+) -> tuple[list[Round], np.ndarray, np.ndarray]:
+    """Return the rounds, the rows that they leave, and the first guess's R² for each column of z.
+
+    A linear leak gets no round unless it is slight, since LEACE moves the rows less.
+    """
     found: list[Round] = []
-    is_slight = False
+    guessed = np.zeros(z.shape[1])
     for number in range(rounds or (4 if len(x) <= FEW_ROWS else 2)):
         guess, s = fit_guess(x, z, seed + number, linear=number == 0)
         if guess is None:
             break
-        if number == 0 and not (landmarks or rounds):
-            correlations = (s - s.mean(0)).T @ z / len(z) / s.std(0)[:, None]
-            is_slight = bool(np.square(correlations).max() < SLIGHT)
+        if number == 0:
+            correlations = ((s - s.mean(0)) * z[:, guess["used"]]).mean(0) / s.std(0)
+            guessed[guess["used"]] = np.square(correlations)
+        is_slight = guessed.max() < SLIGHT and not (landmarks or rounds)
+        if is_linear and not is_slight:
+            break
         usual = {1: 6, 2: 12}.get(s.shape[1], min(max(24, 2 * s.shape[1]), 100))
         count = 1 if is_slight else min(landmarks or usual, max(len(x) // 20, 2))
         transport = fit_transport(x, s, count, seed)
@@ -118,7 +168,7 @@ def _repeat(
         x = np.vstack([apply_transport(transport, x[part], s[part]) for part in parts])
         if is_slight:
             break
-    return found, x, is_slight
+    return found, x, guessed
 
 
 def _principal_directions(x: np.ndarray) -> tuple[np.ndarray, int]:

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
-from fare_lib import CellEraser, certify
+from fare_lib import CellEraser, certify, load_eraser
 from fare_lib.data import load_adult
 from fare_lib.erasing import tree
 
@@ -95,3 +97,34 @@ def test_the_rules_say_what_transform_does():
 def test_a_label_that_is_the_attribute_gives_one_cell_and_a_warning():
     with pytest.warns(RuntimeWarning, match="share one cell"):
         assert fitted(ADULT["sex"], strength=8).transform(FEATURES[:5]).shape == (5, 1)
+
+
+def test_decimals_are_numbers():
+    pay = np.random.default_rng(0).uniform(0, 100, 600).round(2)
+    floats = pd.DataFrame({"pay": pay}).mask(pay[:, None] < 3)
+    exact = floats.map(lambda value: None if np.isnan(value) else Decimal(str(value)))
+    one, other = (
+        CellEraser().fit(table, pay > 50, sensitive=np.arange(600) % 2) for table in (floats, exact)
+    )
+    assert other.rules_ == one.rules_ and other.n_features_out_ > 1
+    np.testing.assert_array_equal(other.transform(exact), one.transform(floats))
+
+
+@pytest.mark.parametrize("fitted_as", [bool, "boolean", object, int, "category"])
+def test_true_and_1_go_to_the_same_cell(fitted_as):
+    owns = pd.DataFrame({"owns": np.arange(200) % 3 == 0})
+    table = (owns.astype(int) if fitted_as == "category" else owns).astype(fitted_as)
+    eraser = CellEraser().fit(table, owns["owns"], sensitive=np.arange(200) % 2)
+    assert eraser.n_features_out_ == 2
+    for kind in (bool, "boolean", object, int, float):
+        np.testing.assert_array_equal(eraser.transform(owns.astype(kind)), eraser.transform(table))
+
+
+def test_near_copies_withhold_the_certificate_until_their_people_are_named(tmp_path):
+    rng, person = np.random.default_rng(0), np.arange(4000) % 200
+    x = rng.normal(size=(200, 6))[person] + 0.05 * rng.normal(size=(4000, 6))
+    z = rng.integers(2, size=200)[person]
+    CellEraser().fit(x, x[:, 0] > 0, sensitive=z).save(tmp_path / "cells")
+    eraser = load_eraser(tmp_path / "cells")
+    assert eraser.certificate_ is None and "near-copies" in str(eraser)
+    assert eraser.fit(x, x[:, 0] > 0, sensitive=z, person=person).certificate_

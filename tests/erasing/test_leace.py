@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.covariance import ledoit_wolf
 
 from fare_lib import LinearEraser
 from fare_lib.scoring.probes import fit_linear_probe, r_squared
@@ -63,3 +64,17 @@ def test_a_proxy_is_erased_beside_a_column_in_any_units(unit):
     assert r_squared(z, fit_linear_probe(h, z)(h)) > 0.7
     erased = erasure(h, z)(h)
     assert r_squared(z, fit_linear_probe(erased, z)(erased)) < 1e-9
+
+
+@pytest.mark.parametrize("rows", [60, 130, 200])
+def test_few_rows_for_the_width_move_new_rows_no_further_than_a_shrunk_covariance_does(rows):
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=2000)
+    h = rng.normal(size=(2000, 128)) * np.geomspace(2, 0.5, 128) + 0.2 * z[:, None]
+    h = h @ np.linalg.qr(rng.normal(size=(128, 128))).Q
+    cross = np.cov(h[:rows].T, z[:rows])[:-1, -1]
+    weights = np.linalg.solve(ledoit_wolf(h[:rows])[0], cross)
+    shrunk = np.outer((h[rows:] - h[:rows].mean(0)) @ weights / (weights @ cross), cross)
+    erased = erasure(h[:rows], z[:rows])(h)
+    assert np.linalg.norm(erased[rows:] - h[rows:]) < 1.05 * np.linalg.norm(shrunk)
+    np.testing.assert_allclose(np.cov(erased[:rows].T, z[:rows])[:-1, -1], 0, atol=1e-9)

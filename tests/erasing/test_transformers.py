@@ -92,3 +92,13 @@ def test_a_file_names_no_class_and_an_unknown_eraser_is_refused(tmp_path):
     save_tree(path, "eraser", load_tree(path, "eraser") | {"method": "mine"})
     with pytest.raises(ValueError, match="unknown eraser 'mine'"):
         load_eraser(path)
+
+
+@pytest.mark.parametrize("eraser", ERASERS, ids=repr)
+def test_the_global_pandas_output_gives_the_same_rows_under_their_index(eraser):
+    table = X.set_axis(X.index + 1000)
+    wanted = eraser.fit(table, Y.to_numpy(), sensitive=Z).transform(table)
+    with config_context(transform_output="pandas"):
+        found = eraser.fit_transform(table, Y.to_numpy(), sensitive=Z)
+    np.testing.assert_array_equal(found, wanted)
+    assert found.index.equals(table.index) and found.columns.is_unique

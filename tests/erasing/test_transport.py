@@ -4,6 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import inv, sqrtm
+from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from fare_lib import LinearEraser, TransportEraser
 from fare_lib.scoring import fit_nonlinear_probe, r_squared
@@ -105,3 +110,48 @@ def test_a_slight_leak_is_removed_with_little_else_changed():
     erased = TransportEraser().fit(x[:3000], sensitive=z[:3000]).transform(x)
     assert gap(erased) < 0.08 < 0.2 < gap(x)
     assert np.linalg.matrix_rank(erased - erased.mean(0), tol=1e-6) >= 79
+
+
+def test_the_inputs_own_width_keeps_its_space(brief):
+    np.testing.assert_array_equal(erased(X, Z, dimensions=6), erased(X, Z))
+
+
+def wide(rows, width, rng):
+    """Correlated columns, with so many faint directions that few rows cannot treat them all."""
+    spreads = np.arange(1, width + 1) ** -0.5
+    return rng.normal(size=(rows, width)) * spreads @ np.linalg.qr(rng.normal(size=(width,) * 2)).Q
+
+
+def test_a_strong_linear_leak_costs_one_direction_and_few_neighbours(brief):
+    rng = np.random.default_rng(0)
+    clean = wide(3000, 96, rng)
+    h = erased(clean + np.outer(Z - 0.5, 0.3 * rng.normal(size=96)), Z)[1500:]
+    near = (NearestNeighbors().fit(x).kneighbors(None, 10, False) for x in (clean[1500:], h))
+    assert np.mean([np.isin(*pair) for pair in zip(*near, strict=True)]) > 0.9
+    assert np.linalg.matrix_rank(h - h.mean(0), tol=1e-6) == 95
+    assert np.linalg.norm(h[Z[1500:] == 1].mean(0) - h[Z[1500:] == 0].mean(0)) < 0.3
+
+
+def test_a_leak_in_the_spread_of_wide_rows_is_not_taken_for_linear(brief):
+    x = wide(3000, 64, np.random.default_rng(0)) * np.where(Z[:, None], 1.3, 1) + Z[:, None]
+    h = erased(x, Z)[1500:]
+    assert h[Z[1500:] == 1].std(0).mean() / h[Z[1500:] == 0].std(0).mean() < 1.1
+
+
+@pytest.mark.parametrize(("share", "factors"), [(0.5, 4), (0.04, 4), (0.04, 128)])
+def test_a_leak_in_one_column_of_many_is_erased_as_well_as_by_leace(brief, share, factors):
+    rng = np.random.default_rng(0)
+    z = rng.random(9000) < share
+    x = rng.normal(size=(9000, factors)) @ rng.normal(size=(factors, 128))
+    x += 0.3 * rng.normal(size=x.shape)
+    x[:, 0] = rng.normal(size=9000) + 1.9 * z
+
+    def auc(h):
+        probe = make_pipeline(StandardScaler(), Ridge(100)).fit(h[1000:5000], z[1000:5000])
+        return roc_auc_score(z[5000:], probe.predict(h[5000:]))
+
+    ours, leace = (
+        auc(eraser.fit(x[:1000], sensitive=z[:1000]).transform(x))
+        for eraser in (TransportEraser(), LinearEraser())
+    )
+    assert ours < leace + 0.03 and ours < auc(x) - 0.03
