@@ -1,13 +1,12 @@
 """The second half of an audit: predictions of a label, and how each group fares under them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from warnings import catch_warnings
 
 import numpy as np
-from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 
@@ -21,8 +20,9 @@ from fare_lib.auditing.outcomes import (
 )
 from fare_lib.reading.labels import Judged
 from fare_lib.scoring.contest import Ridge, predict_rows
+from fare_lib.scoring.differences import clear_gaps
 from fare_lib.scoring.estimates import Comparison, Estimate, Gap
-from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, compare_means
+from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, compare_means, regression_measures
 from fare_lib.scoring.intervals import resampled_r2
 from fare_lib.scoring.probes import logistic_regression
 from fare_lib.scoring.whitening import Features
@@ -33,6 +33,8 @@ from fare_lib.tables.people import Split
 LABEL_PROBE_STEPS = 200
 #: Pairs of attributes are compared when there are at most this many.
 MOST_CROSSED = 4
+#: Where all groups are treated alike, at most this share of audits call any gap beyond chance.
+FALSE_ALARMS = 0.05
 _USELESS = (
     "The {} does not clearly beat always {}, "
     "so small gaps between the groups do not show that it is fair."
@@ -82,7 +84,8 @@ class Decisions:
             found, is_useless = self._regressed(common)
         else:
             found, is_useless = self._classified(common)
-        for title, groups, names in self._groupings(attributes):
+        groupings = list(self._groupings(attributes))
+        for title, groups, names in groupings:
             is_intersection = all(title != z.name for z in attributes)
             compared = self._by_group(groups[self.rows], names)
             grouping = Grouping(**vars(compared), is_intersection=is_intersection)
@@ -90,6 +93,7 @@ class Decisions:
                 nothing = Gap(None, None, "the embeddings have collapsed")
                 grouping.gaps = dict.fromkeys(grouping.gaps, nothing)
                 grouping.ratios = dict.fromkeys(grouping.ratios or (), nothing)
+            self._test(grouping.gaps, groups[self.rows], names, FALSE_ALARMS / len(groupings))
             found.groupings[title] = grouping
             small = sum(group.smallest_cell < SMALL_CELL for group in grouping.groups)
             if small:
@@ -98,12 +102,46 @@ class Decisions:
                     f"{title}: small cells. {small} of {len(names)} groups have fewer than "
                     f"{SMALL_CELL} {rows}, so their rates, and the gaps, are unreliable."
                 )
-        count = sum(gap.chance is not None for gap in found.gaps())
-        for gap in found.gaps():  # one of many gaps passes its 95% level by luck, so ask for more
-            if gap.value is not None and gap.chance is not None:
-                stricter = norm.isf(0.025 / count) / norm.isf(0.025)
-                gap.beyond_chance = bool(gap.value > stricter * gap.chance + 1e-9)
         return found
+
+    def _test(
+        self, gaps: dict[str, Gap], groups: np.ndarray, names: list[str], level: float
+    ) -> None:
+        """Mark the gaps in which two groups clearly differ, sharing ``level`` between them."""
+        tested = {key: gap for key, gap in gaps.items() if gap.value is not None}
+        odds = tested.pop("equalized_odds", None)
+        for key, gap in tested.items():
+            classes, clear = self._classes_of(key), []
+            for code, name in classes.items():
+                values, rows = self._averaged(key, code)
+                people = None if self.people is None else self.people[rows]
+                share = level / len(tested) / len(classes)
+                found = clear_gaps(values[rows], groups[rows], people, names, share)
+                clear += [replace(one, class_=name) for one in found]
+            gap.clearest = max(clear, key=lambda one: one.interval or [], default=None)
+            gap.beyond_chance = bool(clear)
+        if odds:  # it is a mean of the gaps in error rates
+            odds.beyond_chance = any(
+                gap.beyond_chance for key, gap in tested.items() if key != "demographic_parity"
+            )
+
+    def _classes_of(self, key: str) -> dict[int | None, str | None]:
+        """Return the classes that a gap is about, by their codes. A regression's is about none."""
+        classes, positive = self.judged.label.categories, self.judged.positive
+        if classes is None:
+            return {None: None}
+        if positive is None or (len(classes) > 2 and key in ("demographic_parity", "recall")):
+            return dict(enumerate(classes))
+        return {positive: classes[positive]}
+
+    def _averaged(self, key: str, code: int | None) -> tuple[np.ndarray, np.ndarray | slice]:
+        """Return the values whose means a gap compares, and the rows that count."""
+        truth, predicted = self.judged.label.values[self.rows], self.predicted
+        if code is None:
+            return regression_measures(truth, predicted)[key], slice(None)
+        if key == "demographic_parity":
+            return predicted == code, slice(None)
+        return predicted == code, (truth == code) != (key == "false_positive_rate")
 
     def _classified(self, common: Outcomes) -> tuple[Classified, bool]:
         """Add the accuracy, and say whether it is no better than guessing."""
@@ -117,13 +155,14 @@ class Decisions:
             positive=None if judged.positive is None else common.classes[judged.positive],
             positive_is_chosen=judged.is_chosen,
         )
-        if isinstance(everyone, ScoredGroup) and judged.threshold is not None:
-            found = Thresholded(**vars(found), threshold=judged.threshold, auc=everyone.auc)
-            if everyone.auc is not None and everyone.auc < 0.5:
+        if isinstance(everyone, ScoredGroup):
+            assert judged.threshold is not None and judged.predicts is not None
+            meant, auc = common.classes[judged.predicts], everyone.auc
+            found = Thresholded(**vars(found), threshold=judged.threshold, auc=auc, predicts=meant)
+            if auc is not None and auc < 0.5:
                 self.warnings.append(
-                    f"Higher scores were taken to mean {found.positive!r}, but their AUC is "
-                    f"{everyone.auc:.2f}. Name the class that they mean "
-                    "with positive= (--positive)."
+                    f"Higher scores were taken to mean {meant!r}, but their AUC is {auc:.2f}. "
+                    "Name the class that they mean with predicts= (--predicts)."
                 )
         is_useless = everyone.accuracy.interval[0] <= found.majority
         if is_useless:
@@ -158,7 +197,7 @@ class Decisions:
         if scores is not None:
             for number, group in enumerate(found.groups):
                 rows = self.rows[groups == number]
-                truth = label.values[rows] == positive
+                truth = label.values[rows] == self.judged.predicts
                 has_both = truth.any() and not truth.all()
                 auc = float(roc_auc_score(truth, scores[rows])) if has_both else None
                 found.groups[number] = ScoredGroup(**vars(group), auc=auc)

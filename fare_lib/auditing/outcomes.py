@@ -1,10 +1,13 @@
 """How the groups fare under some predictions, as objects. Their fields are keys of the JSON."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from fare_lib.scoring.estimates import Comparison, Estimate, Gap, GroupOutcomes
+from fare_lib.scoring.estimates import Comparison, Estimate, Extreme, Gap, GroupOutcomes
+from fare_lib.scoring.gaps import SMALL_CELL
 
-#: The first lines name the largest gap of each of these kinds.
+#: The first lines name one gap of each of these kinds.
 _KINDS_OF_GAP = (
     ["demographic_parity"],
     ["true_positive_rate", "false_positive_rate", "recall"],
@@ -12,6 +15,24 @@ _KINDS_OF_GAP = (
     ["mean_error"],
     ["absolute_error"],
 )
+_ANY_KIND = [key for keys in _KINDS_OF_GAP for key in keys]
+
+
+class NamedGap(NamedTuple):
+    """A gap, with the ``title`` of its grouping, such as ``sex``, and the ``key`` of its kind."""
+
+    title: str
+    key: str
+    gap: Gap
+
+
+class Ratio(NamedTuple):
+    """The lowest rate of the positive class over the highest, among one grouping's groups."""
+
+    value: float
+    title: str
+    lowest: Extreme
+    highest: Extreme
 
 
 @dataclass(kw_only=True)
@@ -43,25 +64,64 @@ class Outcomes:
         """Return every gap of every grouping."""
         return [gap for grouping in self.groupings.values() for gap in grouping.gaps.values()]
 
-    def largest_gaps(self) -> list[tuple[str, str, Gap]]:
-        """Of each kind, find the gap beyond chance whose interval starts highest.
+    def largest_gap(self, keys: Collection[str] = _ANY_KIND) -> NamedGap | None:
+        """Return the tables' largest gap of these kinds, which may be within chance."""
+        return max(self._named(keys), key=lambda one: one.gap.value or 0, default=None)
+
+    def clearest_gap(self, keys: Collection[str] = _ANY_KIND) -> NamedGap | None:
+        """Return the gap beyond chance whose interval starts highest, if there is one.
 
         An intersection's groups are small, so it wins only if it is clearly the widest.
         """
-        largest = []
+        clear = [  # version 2 of the JSON judged only the groups at a gap's ends
+            NamedGap(title, key, gap.clearest or gap)
+            for title, key, gap in self._named(keys)
+            if gap.beyond_chance
+        ]
+
+        def firmness(one: NamedGap) -> float:
+            return one.gap.interval[0] if one.gap.interval else 0
+
+        best = max(clear, key=firmness, default=None)
+        singles = (one for one in clear if not self.groupings[one.title].is_intersection)
+        single = max(singles, key=firmness, default=None)
+        return single if best and single and (single.gap.value or 0) >= firmness(best) else best
+
+    def headlines(self) -> Iterator[tuple[NamedGap, NamedGap | None]]:
+        """Yield the clearest gap of each kind that has one, and the largest of that kind."""
         for keys in _KINDS_OF_GAP:
-            intervals = {
-                (title, key): gap.interval
-                for title, grouping in self.groupings.items()
-                for key, gap in grouping.gaps.items()
-                if key in keys and gap.beyond_chance and gap.interval
-            }
-            ranked = sorted(intervals, key=lambda names: -intervals[names][0])
-            single = [names for names in ranked if not self.groupings[names[0]].is_intersection]
-            if single and intervals[single[0]][1] >= intervals[ranked[0]][0]:
-                ranked = single
-            largest += [(title, key, self.groupings[title].gaps[key]) for title, key in ranked[:1]]
-        return largest
+            if clearest := self.clearest_gap(keys):
+                yield clearest, self.largest_gap(keys)
+
+    def selection_ratio(self, title: str | None = None) -> Ratio | None:
+        """Return the lowest selection ratio of any single attribute, or that of one grouping.
+
+        A small group counts only if it is in the clearest parity gap. There is no ratio without
+        a positive class and two groups that count, or when nobody is selected.
+        """
+        ratios = []
+        for name, grouping in self.groupings.items():
+            parity = grouping.gaps.get("demographic_parity")
+            is_wanted = name == title if title else not grouping.is_intersection
+            if not is_wanted or parity is None or parity.value is None:
+                continue
+            ends = [parity.clearest.lowest, parity.clearest.highest] if parity.clearest else []
+            rates = [
+                Extreme(group.name, group.selection_rate.value)
+                for group in grouping.groups
+                if group.selection_rate and group.selection_rate.value is not None
+                if group.rows >= SMALL_CELL or group.name in [end.name for end in ends if end]
+            ]
+            rates.sort(key=lambda rate: rate.value)
+            if len(rates) > 1 and rates[-1].value:
+                ratios.append(Ratio(rates[0].value / rates[-1].value, name, rates[0], rates[-1]))
+        return min(ratios, key=lambda ratio: ratio.value, default=None)
+
+    def _named(self, keys: Collection[str]) -> Iterator[NamedGap]:
+        for title, grouping in self.groupings.items():
+            for key, gap in grouping.gaps.items():
+                if key in keys and gap.value is not None:
+                    yield NamedGap(title, key, gap)
 
 
 @dataclass(kw_only=True)
@@ -83,7 +143,11 @@ class Classified(Outcomes):
 
 @dataclass(kw_only=True)
 class Thresholded(Classified):
-    """Classes that were cut from a user's own scores."""
+    """Classes that were cut from a user's own scores. A high score ``predicts`` one of them.
+
+    Before version 3 of the JSON, that class was always the positive one.
+    """
 
     threshold: float
     auc: float | None
+    predicts: str | None = None

@@ -29,13 +29,18 @@ class Extreme:
 
 @dataclass
 class Gap(Estimate):
-    """The largest difference between two groups. Noise stays below ``chance`` 95% of the time."""
+    """The largest difference between two groups. Noise stays below ``chance`` 95% of the time.
+
+    The gap is ``beyond_chance`` if any two groups clearly differ, and ``clearest`` is then the gap
+    between the two for which the evidence is strongest. They need not be those at the ends.
+    """
 
     class_: str | None = None
     lowest: Extreme | None = None
     highest: Extreme | None = None
     chance: float | None = None
     beyond_chance: bool | None = None
+    clearest: "Gap | None" = None
 
 
 @dataclass

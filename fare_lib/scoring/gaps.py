@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 from scipy.stats import binomtest, t
 
+from fare_lib.scoring.differences import group_means
 from fare_lib.scoring.estimates import Comparison, Estimate, Extreme, Gap, GroupOutcomes, WorstGroup
 from fare_lib.scoring.intervals import RESAMPLES
-from fare_lib.scoring.rates import count_outcomes, odds_gap, redraw
+from fare_lib.scoring.rates import confusion_gap, count_outcomes, redraw
 
 #: A rate from fewer rows than this is flagged.
 SMALL_CELL = 30
@@ -34,7 +34,8 @@ def compare_groups(
     """Return each group's rates, and their gaps and ratios. Arrays are ``(n,)`` indices.
 
     Of two classes, the second is ``positive`` by default. With ``people``, whole people are
-    resampled. A value that cannot be computed is None, and its ``reason`` says why.
+    resampled. A value that cannot be computed is None, and its ``reason`` says why. A gap in one
+    rate is among the groups that have that rate.
 
     >>> y, groups = np.array([1, 0, 0, 0]), np.array([0, 0, 1, 1])
     >>> found = compare_groups(
@@ -68,6 +69,12 @@ def compare_groups(
     return Comparison([table.group(g) for g in range(len(names))], gaps, table.worst(), ratios)
 
 
+def regression_measures(labels: np.ndarray, predictions: np.ndarray) -> Arrays:
+    """Return, for each of a regression's gaps, the ``(n,)`` values whose means it compares."""
+    errors = predictions - labels
+    return {"mean_prediction": predictions, "mean_error": errors, "absolute_error": abs(errors)}
+
+
 def compare_means(
     *,
     labels: np.ndarray,
@@ -87,31 +94,25 @@ def compare_means(
     >>> found.gaps["mean_error"].value
     1.0
     """
-    errors, rng = predictions - labels, np.random.default_rng([seed, 2])
-    measures = {"mean_prediction": predictions, "mean_error": errors, "absolute_error": abs(errors)}
-    table = pd.DataFrame(measures)
-    by_group, sizes = table.groupby(groups), np.bincount(groups, minlength=len(names))
-    units = [groups, np.arange(len(groups)) if people is None else people]
-    deviations = (table - by_group.transform("mean")).groupby(units).sum()
-    counts = deviations.groupby(level=0).size()
-    usable = counts.index[counts > 1]
-    freedom, means = counts[usable] - 1, by_group.mean().loc[usable]
-    squares = (deviations**2).groupby(level=0).sum().loc[usable]
-    spreads = squares.mul((freedom + 1) / freedom / sizes[usable] ** 2, axis=0) ** 0.5
+    measures, rng = regression_measures(labels, predictions), np.random.default_rng([seed, 2])
+    found = {key: group_means(v, groups, people, len(names)) for key, v in measures.items()}
+    sizes = np.bincount(groups, minlength=len(names))
 
     def mean_of(key: str, g: int) -> Estimate:
-        if g not in usable:
+        mean, error, count = (float(part[g]) for part in found[key])
+        if count < 2:
             return Estimate(None, None, f"group {names[g]!r} has fewer than two people")
-        mean, half = float(means[key][g]), float(t.ppf(0.975, freedom[g]) * spreads[key][g])
+        half = float(t.ppf(0.975, count - 1) * error)
         return Estimate(mean, [mean - half, mean + half], None)
 
     def gap_in(key: str) -> Gap:
-        if len(usable) < 2:
+        means, spreads, counts = (part[found[key].people > 1] for part in found[key])
+        if len(means) < 2:
             return Gap(None, None, "only one group has two people or more")
-        noise = spreads[key].to_numpy() * rng.standard_t(freedom, (RESAMPLES, len(usable)))
-        value, chances = float(np.ptp(means[key])), np.ptp(noise, axis=1)
+        noise = spreads * rng.standard_t(counts - 1, (RESAMPLES, len(means)))
+        value, chances = float(np.ptp(means)), np.ptp(noise, axis=1)
         gap = Gap(value, _around(value, chances, np.inf), None, chance=_upper(chances))
-        gap.lowest, gap.highest = _ends(means[key].reindex(range(len(names))).to_numpy(), names)
+        gap.lowest, gap.highest = _ends(found[key].values, names)
         return gap
 
     outcomes = [
@@ -140,6 +141,7 @@ class _RateTable:
         self.counts, self.by_person = counts, by_person
         self.names, self.classes, self.positive = names, classes, positive
         self.present = np.flatnonzero(counts.sum((1, 2)))
+        self.true = np.flatnonzero(counts.sum((0, 2)))  # a class may be only ever predicted
         self.tallies = _tallies(counts, positive)
         self.rates = _shares(self.tallies)
 
@@ -151,7 +153,7 @@ class _RateTable:
         self.chances = _stacked(list(self._alike(rng))) if by_person is None else self.errors
 
     def group(self, g: int) -> GroupOutcomes:
-        sizes = self.counts[g].sum(1)
+        sizes = self.counts[g, self.true].sum(1)
         found = GroupOutcomes(self.names[g], int(sizes.sum()), int(sizes.min()))
         found.accuracy = self._rate("accuracy", g)
         if self.positive is not None:
@@ -165,8 +167,8 @@ class _RateTable:
     def gap(self, key: str, value: np.ndarray) -> Gap:
         if len(self.present) < 2:
             return Gap(None, None, "only one group has rows")
-        if np.isnan(value):
-            rates = self.rates.get(key, self.rates["confusion"])
+        rates = self.rates.get(key, self.rates["confusion"][:, self.true])
+        if np.isnan(value) or (key in POSITIVE_RATES and np.isfinite(rates).sum() < 2):
             lacking = next(int(g) for g in self.present if np.isnan(rates[g]).any())
             return Gap(None, None, self._lacks(key, lacking))
         interval = _around(float(value), self.errors[key])
@@ -183,7 +185,8 @@ class _RateTable:
 
     def ratio(self, key: str) -> Estimate:
         """The lowest rate over the highest, with :func:`_around`'s margin on the logarithms."""
-        rates, draws = self.rates[key][self.present], self.draws[key][:, self.present]
+        known = np.isfinite(self.rates[key])
+        rates, draws = self.rates[key][known], self.draws[key][:, known]
         if not rates.max():
             return Estimate(None, None, "that rate is 0 in every group")
         value = float(rates.min() / rates.max())
@@ -215,7 +218,8 @@ class _RateTable:
         if key in ("accuracy", "selection_rate"):
             return f"group {name!r} has no rows"
         if label is None:
-            empty = np.flatnonzero(self.counts[group].sum(1) == 0)
+            lacking = np.flatnonzero(self.counts[group].sum(1) == 0).tolist()
+            empty = [c for c in lacking if c in self.true or c == self.positive]
             needed = [c for c in empty if (c == self.positive) == (key == "true_positive_rate")]
             label = int([*needed, *empty, 0][0])
         return f"group {name!r} has no row whose true class is {self.classes[label]!r}"
@@ -272,13 +276,14 @@ def _shares(tallies: Arrays) -> Arrays:
 def _gaps(rates: Arrays) -> Arrays:
     rates = {key: rate[~np.isnan(rates["accuracy"])] for key, rate in rates.items()}
     confusion = rates["confusion"]
+    confusion = confusion[:, ~np.isnan(confusion).all((0, 2))]  # classes that are ever true
     gaps = {
         "demographic_parity": np.ptp(rates["selection"], axis=0).max(),
-        "equalized_odds": odds_gap(confusion.reshape(len(confusion), -1)),
+        "equalized_odds": confusion_gap(confusion),
     }
     if "recall" in rates:
         gaps["recall"] = _spans(rates["recall"]).max()
-    return gaps | {key: np.ptp(rates[key]) for key in POSITIVE_RATES[1:] if key in rates}
+    return gaps | {key: _spans(rates[key]) for key in POSITIVE_RATES[1:] if key in rates}
 
 
 def _spans(rates: np.ndarray) -> np.ndarray:

@@ -40,6 +40,12 @@ def odds_gap(rates: np.ndarray) -> np.ndarray:
     return torch.cdist(table, table, p=1).numpy().max((-2, -1)) / rates.shape[-1]
 
 
+def confusion_gap(confusion: np.ndarray) -> np.ndarray:
+    """Eq. 14 of ``(groups, true, predicted)`` rates. A class that is never true dilutes nothing."""
+    groups, true, predicted = confusion.shape
+    return odds_gap(confusion.reshape(groups, -1)) * (predicted / true)
+
+
 def equalized_odds(*, y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike) -> float:
     r"""The equalized-odds gap of the FARE paper's Eq. 14, from 0 (equal rates) to 1.
 
@@ -50,6 +56,7 @@ def equalized_odds(*, y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike) -
     worst pair of groups. ``y_true`` and ``y_pred`` are ``(n,)``. ``groups`` is ``(n,)``, or
     ``(n, k)`` for the intersections of k attributes. Where a group lacks a class, or there is
     only one group or class, the gap is undefined: the result is NaN, and a warning says why.
+    A class that is predicted and never true must be among ``y_true``'s pandas categories.
 
     >>> equalized_odds(y_true=[1, 0, 1, 0], y_pred=[1, 0, 0, 0], groups=["A", "A", "B", "B"])
     0.5
@@ -66,21 +73,22 @@ def equalized_odds(*, y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike) -
     count = len(set(truth))
     if len(names) < 2 or count < 2:
         return _undefined("it needs at least two groups and two true classes")
-    if len(classes) > count:
+    declared = getattr(getattr(y_true, "dtype", None), "categories", ())
+    if unknown := [name for name in classes[count:] if name not in declared]:
         raise ValueError(
-            f"y_pred holds {classes[count]!r}, which y_true never does; "
+            f"y_pred holds {unknown[0]!r}, which y_true never does; "
             "pass predicted classes in the same coding, not scores"
         )
     y, guess = codes.reshape(2, -1)
     counts = count_outcomes(
-        y_true=y, y_pred=guess, groups=numbers, group_count=len(names), classes=count
-    )
+        y_true=y, y_pred=guess, groups=numbers, group_count=len(names), classes=len(classes)
+    )[:, :count]
     totals = counts.sum(2, keepdims=True)
     if not totals.all():
         group, label, _ = np.argwhere(totals == 0)[0]
         reason = f"group {names[group]!r} has no sample whose true class is {classes[label]!r}"
         return _undefined(reason)
-    return float(odds_gap((counts / totals).reshape(len(names), -1)))
+    return float(confusion_gap(counts / totals))
 
 
 def summarise(outcomes: ArrayLike) -> dict[str, np.ndarray]:

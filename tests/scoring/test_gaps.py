@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score, mean_absolute_error
 
 from fare_lib import equalized_odds
 from fare_lib.scoring import gaps as outcomes
+from fare_lib.scoring.differences import clear_gaps
 from fare_lib.scoring.gaps import compare_groups, compare_means
 
 
@@ -166,3 +167,24 @@ def test_the_interval_of_many_equal_groups_includes_no_gap(monkeypatch):
             [gaps[name].interval[0] > 0 for name in ("demographic_parity", "equalized_odds")]
         )
     assert np.sum(misses, axis=0).max() <= binom.isf(1e-3, 20, 0.05)
+
+
+@pytest.mark.parametrize("sizes", [[3, 3], [300, 300], [400, 30, 30, 5, 2]])
+@pytest.mark.parametrize("kind", ["even", "rare", "skewed", "repeated"])
+def test_alike_groups_have_a_clear_gap_no_more_often_than_the_level(sizes, kind):
+    rng, draws = np.random.default_rng(0), 150
+    people = np.arange(sum(sizes)).repeat(4 if kind == "repeated" else 1)
+    groups, alarms = np.repeat(np.arange(len(sizes)), sizes)[people], 0
+    for _ in range(draws):
+        values = rng.lognormal(size=sum(sizes))[people]
+        values = values if kind == "skewed" else values > (6 if kind == "rare" else 1)
+        whose = people if kind == "repeated" else None
+        alarms += any(clear_gaps(values, groups, whose, list("ABCDE")[: len(sizes)], 0.05))
+    assert alarms <= binom.isf(1e-3, draws, 0.05)
+
+
+def test_no_number_of_tiny_groups_hides_a_gap_that_two_large_ones_show():
+    groups = np.r_[np.arange(1000) // 500, 2 + np.arange(196) // 2]
+    values = np.r_[np.arange(500) < 290, np.arange(500) < 250, np.arange(196) % 3 == 0]
+    (gap,) = clear_gaps(values, groups, None, list(map(str, range(100))), 0.05)
+    assert (gap.lowest.name, gap.highest.name, gap.value) == ("1", "0", pytest.approx(0.08))
