@@ -18,6 +18,7 @@ from fare_lib.reading.labels import as_judged
 from fare_lib.scoring.certificates import certificate, promises
 from fare_lib.scoring.copies import has_near_copies
 from fare_lib.tables.attributes import Column, as_columns, category_name, coded
+from fare_lib.tables.coding import is_rare
 from fare_lib.tables.columns import as_numbers
 from fare_lib.tables.typed import plain
 from fare_lib.transport.codes import code_contrasts
@@ -60,7 +61,8 @@ class CellEraser(Eraser):
         certify_share: The share of the rows that the tree never sees, to certify it. 0 skips that.
 
     Attributes:
-        rules_: For each cell, the conditions that lead to it, as text.
+        rules_: For each cell, the conditions that lead to it, as text. They name only values that
+            ten people share.
         outline_: The same as an indented tree, a line a branch. ``print`` shows it.
         certificate_: What :func:`~fare_lib.certify` finds on those rows, as a dict. It is None if
             no ``person`` is given and the rows include near-copies, as one person's rows would.
@@ -115,7 +117,9 @@ class CellEraser(Eraser):
         if (~is_held).sum() < 2:
             raise ValueError(f"certify_share={self.certify_share} leaves the tree no rows")
 
-        seen, held = table[~is_held], np.flatnonzero(is_held)
+        seen, held = table[~is_held].copy(), np.flatnonzero(is_held)
+        for name, column in seen.select_dtypes(exclude="number").items():
+            seen[name] = column.mask(is_rare(column, typed.people[~is_held]), tree.RARE)
         codes = [code_contrasts(own[~is_held], z.take(~is_held)) for z in typed.columns]
         targets = np.hstack([wanted, *(z.standardised() for z in typed.columns)])[~is_held]
         targets = np.hstack([targets, *codes])

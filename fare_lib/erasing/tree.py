@@ -21,6 +21,8 @@ BINS = 64
 ALL_SUBSETS = 10
 #: A split must add this much to J. The best of many useless splits adds about as much.
 LEAST_GAIN = 8.0
+#: Stands for all the values that few people share. Like a value never seen, it never moves.
+RARE = "a rare value"
 
 
 class Split(NamedTuple):
@@ -127,7 +129,7 @@ class _Bins:
             self.cuts = np.array(list(_cuts(values)))
             self.codes, self.count = np.searchsorted(self.cuts, column), len(self.cuts) + 2
         else:
-            self.names = column.value_counts().index[:BINS]
+            self.names = column.value_counts().index.drop(RARE, errors="ignore")[:BINS]
             self.codes, self.count = self.names.get_indexer(column), len(self.names) + 2
             self.codes[self.codes < 0] = len(self.names)  # the rare ones, which never move
         self.codes[column.isna()] = self.count - 1

@@ -14,6 +14,8 @@ from fare_lib.tables.columns import as_numbers, category_codes
 
 #: A categorical column keeps this many of its commonest values.
 MOST_CATEGORIES = 32
+#: A stored file holds a value only if this many people share it.
+MANY_PEOPLE = 10
 #: Standardised numbers are clipped here, so that one wild cell cannot swamp a batch.
 WILDEST = 5.0
 #: The codings' fields are the keys of the stored JSON. Version 2 added ``notation``.
@@ -150,6 +152,13 @@ class TableCoding:
         if stored.get("version") not in range(1, VERSION + 1) or not stored.get("columns"):
             raise ValueError(f"this is not a table coding of version 1 to {VERSION}")
         return cls(tuple(_CODINGS[coded["type"]](**coded) for coded in stored["columns"]))
+
+
+def is_rare(column: pd.Series, people: np.ndarray) -> np.ndarray:
+    """Say which rows hold a value that too few of the ``(n,)`` people share for it to be stored."""
+    codes = category_codes(column)[0]
+    sharing = pd.Series(people).groupby(codes).transform("nunique").to_numpy()
+    return (codes >= 0) & (sharing < MANY_PEOPLE)
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:

@@ -1,6 +1,7 @@
 """Whole numbers may be an amount or the codes of groups. The features show which it is."""
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import orth
 
 from fare_lib.scoring.whitening import whitening
@@ -25,22 +26,25 @@ def code_contrasts(x: np.ndarray, z: Column) -> np.ndarray:
     if codes is None or not varies.any():
         return np.empty((len(x), 0))
     x = (x - x.mean(0, float))[:, varies] / x.std(0)[varies]
-    white = x @ whitening(x.T @ x)[0][:, -(len(x) // 2) :]  # more would fit any codes
-    line = orth(np.vander(z.standardised()[:, 0], 2))
-    _, first, sizes = np.unique(codes.values, return_index=True, return_counts=True)
-    groups = codes.matrix()[:, sizes >= ROWS_A_CODE]
-    basis = orth(groups - line @ (line.T @ groups), rcond=1e-8)
-    mixes, correlations, _ = np.linalg.svd(basis.T @ white, full_matrices=False)
-    a, b = white.shape[1] / len(x), basis.shape[1] / len(x)
+    whiten = whitening(x.T @ x)[0][:, -(len(x) // 2) :]  # more would fit any codes
+
+    # From here on a group is one row, weighted by the root of its size.
+    values, sizes = np.unique(z.values, return_counts=True)
+    roots = np.sqrt(sizes)[:, None]
+    means = roots * pd.DataFrame(x).groupby(codes.values).mean().to_numpy() @ whiten
+    line = orth(roots * np.vander((values - values.mean()) / values.std(), 2))
+    basis = orth((np.eye(len(sizes)) - line @ line.T)[:, sizes >= ROWS_A_CODE], rcond=1e-8)
+    mixes, correlations, _ = np.linalg.svd(basis.T @ means, full_matrices=False)
+    a, b = whiten.shape[1] / len(x), basis.shape[1] / len(x)
     chance = np.sqrt(a * (1 - b)) + np.sqrt(b * (1 - a))  # the largest between two noises
     is_clear = correlations > chance + 1.5 / np.sqrt(len(x))
-    scores, r2 = basis @ mixes[:, is_clear] * np.sqrt(len(x)), correlations[is_clear] ** 2
+    scores, r2 = basis @ mixes[:, is_clear] / roots * np.sqrt(len(x)), correlations[is_clear] ** 2
 
-    straight = np.square(line.T @ white).sum()
+    straight = np.square(line.T @ means).sum()
     total = straight + r2.sum()
-    is_smooth = r2 @ _roughness(scores[first], sizes) < ROUGH * total
+    is_smooth = r2 @ _roughness(scores, sizes) < ROUGH * total
     is_amount = len(sizes) > FEW_CODES and is_smooth and straight > STRAIGHT * total
-    return scores[:, :0] if is_amount else scores
+    return np.empty((len(x), 0)) if is_amount else scores[codes.values]
 
 
 def _roughness(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -128,3 +128,14 @@ def test_near_copies_withhold_the_certificate_until_their_people_are_named(tmp_p
     eraser = load_eraser(tmp_path / "cells")
     assert eraser.certificate_ is None and "near-copies" in str(eraser)
     assert eraser.fit(x, x[:, 0] > 0, sensitive=z, person=person).certificate_
+
+
+def test_a_stored_eraser_names_no_value_that_few_people_share(tmp_path):
+    job = np.array(["cook", "pilot"] * 200 + ["astronaut"] * 30 + ["bishop"] * 4)
+    person = np.where(job == "astronaut", 999, np.arange(len(job)))
+    table, y = pd.DataFrame({"job": job}), job != "cook"
+    eraser = CellEraser(certify_share=0).fit(table, y, sensitive=person // 2 % 2, person=person)
+    eraser.save(tmp_path / "cells")
+    stored = (tmp_path / "cells").read_bytes()
+    assert b"astronaut" not in stored and b"bishop" not in stored and b"cook" in stored
+    assert (y == (eraser.transform(table) == eraser.transform(table[1:2])).all(1)).all()
