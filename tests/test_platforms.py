@@ -106,7 +106,8 @@ WITH_PRESETS = [path for path in book.chapters() if '"parameters"' in path.read_
 
 
 @pytest.mark.parametrize("path", WITH_PRESETS, ids=lambda path: path.stem)
-def test_a_chapter_refuses_a_misspelt_preset_in_its_first_cells(path):
+def test_a_chapter_refuses_a_misspelt_preset_in_its_first_cells(path, monkeypatch):
+    monkeypatch.syspath_prepend(path.parent)  # as a kernel does
     parameters, *cells = code_cells(path)
     assert "parameters" in parameters.metadata.tags
     names = {}
