@@ -1,5 +1,6 @@
 """Writing files so that a crash loses nothing, and storing tensors without pickle."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -22,10 +23,12 @@ FORMAT_VERSIONS = {
     "fit-record": 2,  # from version 2, only a network on pixels has a recipe
     "fitted-encoder": 4,  # from version 2, it may hold an eraser, whose format is one lower
 }
+#: Lies in a folder while its files are replaced one by one, and lists them after one sentence.
+REPLACING_FILE = "INCOMPLETE.txt"
 
 
 class DamagedFileError(ValueError):
-    """A stored file cannot be parsed at all."""
+    """A stored file cannot be parsed, or does not match its checksum."""
 
 
 @contextmanager
@@ -48,6 +51,16 @@ def free_path(path: str | Path, *, overwrite: bool) -> Path:
     if path.exists() and not overwrite:
         raise FileExistsError(f"{path} exists; choose another name, or pass overwrite=True")
     return path
+
+
+def check_not_mixed(path: Path) -> None:
+    """Refuse a file if a run was cut off while it replaced this one and others beside it."""
+    marker = path.with_name(REPLACING_FILE)
+    if marker.is_file() and path.name.encode() in marker.read_bytes().splitlines():
+        raise ValueError(
+            f"{path.parent} may mix the files of two runs, as the last was cut off while it saved; "
+            f"run that again with --overwrite, or delete {REPLACING_FILE} to open them regardless"
+        )
 
 
 def stamp(kind: str) -> dict[str, Any]:
@@ -81,20 +94,25 @@ def save_tree(path: Path, kind: str, tree: Any) -> None:
             return {"list" if isinstance(node, list) else "tuple": [pack(item) for item in node]}
         return node
 
-    header = json.dumps({**stamp(kind), "tree": pack(tree)})
+    packed = json.loads(json.dumps(pack(tree)))  # as a reader will see it
+    header = json.dumps({**stamp(kind), "sha256": _checksum(packed, tensors), "tree": packed})
     with atomic(path) as temporary:
         temporary.write_bytes(save(tensors, metadata={"fare": header}))
 
 
 def load_tree(path: Path, kind: str) -> Any:
     """Read what :func:`save_tree` stored. No code in the file is ever run."""
+    check_not_mixed(Path(path))
     try:
-        with safe_open(path, framework="pt") as stored:
+        with safe_open(path, framework="numpy") as stored:  # torch would map a huge file at once
             header = json.loads((stored.metadata() or {}).get("fare", "null"))
+        check_stamp(header, kind, path)
+        with safe_open(path, framework="pt") as stored:
             tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
     except (SafetensorError, json.JSONDecodeError) as error:
         raise DamagedFileError(f"{path} is damaged, or is not a fare_lib {kind}: {error}") from None
-    check_stamp(header, kind, path)
+    if "sha256" in header and header["sha256"] != _checksum(header.get("tree"), tensors):
+        raise DamagedFileError(f"{path} is damaged: it does not match its checksum")
 
     def unpack(node: Any) -> Any:
         if not isinstance(node, dict):
@@ -107,3 +125,14 @@ def load_tree(path: Path, kind: str) -> Any:
         return (list if tag == "list" else tuple)(map(unpack, content))
 
     return unpack(header["tree"])
+
+
+def _checksum(packed: Any, tensors: dict[str, Any]) -> str:
+    import torch
+
+    digest = hashlib.sha256(json.dumps(packed).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        if tensor.numel():
+            digest.update(tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy())
+    return digest.hexdigest()

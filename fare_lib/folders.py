@@ -8,10 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fare_lib.files import atomic
+from fare_lib.files import REPLACING_FILE, atomic
 
 RECORD_FILE, LOCK_FILE = "result.json", ".fare.lock"
 _COMMANDS = {"fare-record": "run", "fare-fit-record": "fit"}
+_MIXED = "A run was cut off while it replaced these files, so some may be old and others new:"
 
 
 def check_folder(folder: Path, command: str, names: Collection[str], *, overwrite: bool) -> None:
@@ -51,9 +52,28 @@ def claimed(
 
 @contextmanager
 def all_or_none(folder: Path, names: Collection[str]) -> Iterator[list[Path]]:
-    """Yield temporary files. None is put in place until all are written. The first goes last."""
-    with ExitStack() as stack:
-        yield [stack.enter_context(atomic(folder / name)) for name in names]
+    """Yield temporary files. None is put in place until all are written. The first goes last.
+
+    Several renames cannot be one step. If they are cut off, a marker stays, which readers heed.
+    """
+    marker, paths = folder / REPLACING_FILE, [folder / name for name in names]
+    was_mixed, before = marker.exists(), _identities(paths)
+    try:
+        with ExitStack() as stack:
+            yield [stack.enter_context(atomic(path)) for path in paths]
+            if before:
+                with atomic(marker) as temporary:
+                    temporary.write_text("\n".join([_MIXED, *names, ""]), encoding="utf-8")
+    except BaseException:
+        if not was_mixed and _identities(paths) == before:
+            marker.unlink(missing_ok=True)
+        raise
+    marker.unlink(missing_ok=True)
+
+
+def _identities(paths: list[Path]) -> list[tuple[int, int]]:
+    """Return what changes when one of these files is replaced."""
+    return [(path.stat().st_ino, path.stat().st_mtime_ns) for path in paths if path.exists()]
 
 
 @contextmanager

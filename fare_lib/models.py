@@ -156,6 +156,13 @@ class Encoder(nn.Module):
 
     def to_tree(self) -> dict[str, Any]:
         """Return all that a file must hold to rebuild this encoder."""
+        if type(self) is not Encoder:
+            plain = Encoder(self.name, input_dim=self.input_dim, width=self.chosen_width)
+            if type(self).forward is not Encoder.forward or _layers(self) != _layers(plain):
+                raise ValueError(
+                    f"{type(self).__name__} cannot be saved: a file holds no code, so it would "
+                    "not open with these layers and this forward. Save its state_dict instead"
+                )
         shape = {"name": self.name, "input_dim": self.input_dim, "width": self.chosen_width}
         return shape | {"state": self.state_dict()}
 
@@ -165,6 +172,10 @@ class Encoder(nn.Module):
         encoder = cls(stored["name"], input_dim=stored.get("input_dim"), width=stored.get("width"))
         encoder.load_state_dict(stored["state"])
         return encoder.eval()
+
+
+def _layers(encoder: Encoder) -> list[str]:
+    return [*map(repr, encoder.children()), *encoder.state_dict()]
 
 
 def save_encoder(encoder: Encoder, path: str | Path, *, overwrite: bool = False) -> None:

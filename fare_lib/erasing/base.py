@@ -40,8 +40,16 @@ class Eraser(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def to_tree(self) -> dict[str, Any]:
         """Return all that a file must hold to rebuild this eraser."""
+        from fare_lib.erasing.erasers import ERASERS  # which imports this module
+
         check_is_fitted(self)
-        settings = self.get_params()
+        kind = ERASERS.get(getattr(self, "method", ""))
+        if kind is None or type(self).transform is not kind.transform:
+            raise ValueError(
+                f"{type(self).__name__} cannot be saved: a file holds no code, so it would not "
+                "open with this transform. Save one of the library's own erasers"
+            )
+        settings = {name: getattr(self, name, usual) for name, usual in kind().get_params().items()}
         if isinstance(settings.get("random_state"), np.random.RandomState):
             settings["random_state"] = None
         tree = {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fare_lib.tables.cells import category_key
+from fare_lib.tables.cells import category_key, is_number
 from fare_lib.tables.coding import MOST_CATEGORIES, WILDEST, CategoryCoding, ColumnCoding
 from fare_lib.tables.columns import as_numbers, category_codes, find_column
 from fare_lib.tables.files import Cells
@@ -32,7 +32,7 @@ def match_columns(
         name, column = coded.name, table[source].rename(coded.name)
         said = _check_unit(column, table.attrs["notation"].get(source, {}).get("unit", ""), coded)
         if isinstance(coded, CategoryCoding):
-            matched[name] = _respelled(column, written[source], coded.categories, said)
+            matched[name] = _respelled(column, written[source], coded, said)
         else:
             matched[name] = values = pd.Series(as_numbers(column))
             if values.hasnans and not coded.blanks:
@@ -56,9 +56,9 @@ def _check_unit(column: pd.Series, unit: str, coded: ColumnCoding) -> list[str]:
 
 
 def _respelled(
-    column: pd.Series, written: pd.Series, known: list[str], said: list[str]
+    column: pd.Series, written: pd.Series, coded: CategoryCoding, said: list[str]
 ) -> pd.Series:
-    by_key = defaultdict(list)
+    known, by_key = coded.categories, defaultdict(list)
     for text in known:
         by_key[category_key(text)].append(text)
     cells = written.to_numpy(object)
@@ -69,12 +69,19 @@ def _respelled(
         if others:
             raise ValueError(f"column {column.name!r}: {text!r} could be any of {alike}")
     unknown = [code for code, text in enumerate(texts) if text not in known]
-    all_kept = len(known) < MOST_CATEGORIES  # otherwise some rare values are expected
+    count = np.isin(codes, unknown).sum()
+    is_full = len(known) == MOST_CATEGORIES
+    if is_full:  # then some rare values are expected, though not in every row
+        is_surprising = len(unknown) == len(texts) and not exact.any()
+    else:
+        is_surprising = count > 2 * coded.rare * len(column)
     if not (texts or exact.any()):
         said.append("is blank in every row")
-    elif unknown and (all_kept or len(unknown) == len(texts) and not exact.any()):
+    elif unknown and is_surprising:
+        value = texts[unknown[0]]
         said.append(
-            f"{np.isin(codes, unknown).sum():,} rows hold a value {'' if all_kept else 'rare or '}"
-            f"not seen in training, such as {texts[unknown[0]]!r}; it counts as a blank"
+            f"{count:,} rows hold a value {'rare or ' if is_full or coded.rare else ''}not seen in "
+            f"training, such as {value!r}; it counts as "
+            + ("an amount" if coded.amount and is_number(value) else "a blank")
         )
     return pd.Series(np.where(exact, cells, np.array([*texts, None], dtype=object)[codes]))

@@ -1,21 +1,26 @@
 """Embeddings, from memory or from a file, as one matrix of finite numbers."""
 
+import math
 import re
 import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy
 from safetensors import SafetensorError, safe_open
 from scipy.sparse import issparse
 
 from fare_lib.tables.columns import column_types
-from fare_lib.tables.files import Cells, read_file
+from fare_lib.tables.files import MOST_VALUES, Cells, read_file
 from fare_lib.tables.read import guess_cells, naming
 from fare_lib.tables.typed import plain
 
-MAX_ROWS, MAX_DIMENSIONS, MAX_VALUES = 2_000_000, 4_096, 300_000_000
+MAX_ROWS, MAX_DIMENSIONS, MAX_VALUES = 2_000_000, 4_096, MOST_VALUES
 #: Names a file that can only hold arrays, and perhaps one of them.
 ARRAY_FILE = re.compile(r"(?i)(?P<file>.*\.(?P<kind>npy|npz|safetensors))(?::(?P<array>.+))?")
 
@@ -54,7 +59,7 @@ def read_embeddings(source: Any) -> np.ndarray:
     if h.ndim not in (1, 2) or not h.size:
         raise ValueError(f"the embeddings must have shape (rows, dimensions), got {h.shape}")
     h = h.reshape(len(h), -1)
-    check_size(*h.shape)  # before any value of a mapped file is read
+    check_size(*h.shape)
     if h.dtype.kind not in "biuf":
         try:
             h = h.astype(np.float64, casting="unsafe" if h.dtype == object else "safe")
@@ -119,19 +124,46 @@ def _load(source: str | Path) -> Any:
     if not kind:
         with naming(path):
             return _from_table(path)
-    try:
+    wanted = named and named["array"]
+    with _as_array_file(path):
+        name, shape = _header(path, kind, wanted)
+    check_size(shape[0] if shape else 1, math.prod(shape[1:]))
+    with _as_array_file(path):
         if kind == "safetensors":
             with safe_open(path, framework="pt") as stored:
-                return stored.get_tensor(_chosen(path, stored.keys(), named and named["array"]))
+                return stored.get_tensor(name)
         found = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(found, np.ndarray):
             return found
         with found:
-            return found[_chosen(path, found.files, named and named["array"])]
+            return found[name]
+
+
+@contextmanager
+def _as_array_file(path: Path) -> Iterator[None]:
+    try:
+        yield
     except LookupError as error:
         raise ValueError(error.args[0]) from None
-    except (ValueError, EOFError, SafetensorError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, SafetensorError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} is cut short, or is not an array of numbers: {error}") from None
+
+
+def _header(path: Path, kind: str, wanted: str | None) -> tuple[str, Sequence[int]]:
+    """Return the name and the shape of the array that is meant, without reading its values."""
+    if kind == "safetensors":
+        with safe_open(path, framework="numpy") as stored:  # torch would map a huge file at once
+            name = _chosen(path, stored.keys(), wanted)
+            return name, stored.get_slice(name).get_shape()
+    found = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(found, np.ndarray):
+        return "", found.shape
+    with found:
+        name = _chosen(path, found.files, wanted)
+        with found.zip.open(found.zip.namelist()[found.files.index(name)]) as member:
+            is_first = npy.read_magic(member) == (1, 0)
+            read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+            return name, read(member)[0]
 
 
 def _chosen(path: Path, names: list[str], wanted: str | None) -> str:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from fare_lib.checks import check_choice
-from fare_lib.tables.columns import as_numbers, category_codes
+from fare_lib.tables.columns import FEW, as_numbers, category_codes
 
 #: A categorical column keeps this many of its commonest values.
 MOST_CATEGORIES = 32
@@ -18,8 +18,9 @@ MOST_CATEGORIES = 32
 MANY_PEOPLE = 10
 #: Standardised numbers are clipped here, so that one wild cell cannot swamp a batch.
 WILDEST = 5.0
-#: The codings' fields are the keys of the stored JSON. Version 2 added ``notation``.
-VERSION = 2
+#: The codings' fields are the keys of the stored JSON. Version 2 added ``notation``, and
+#: version 3 ``amount`` and ``rare``.
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,14 @@ class NumberCoding:
     type: str = "continuous"
 
     @classmethod
-    def fit(cls, column: pd.Series, notation: dict[str, str] | None) -> Self:
+    def fit(
+        cls, column: pd.Series, notation: dict[str, str] | None, people: np.ndarray | None
+    ) -> Self:
         values = as_numbers(column)
         scale = 1.0 if np.nanmin(values) == np.nanmax(values) else float(np.nanstd(values))
         blanks = bool(np.isnan(values).any())
+        if blanks and people is not None and len(set(people[~np.isnan(values)])) < MANY_PEOPLE:
+            return cls(column.name, 0.0, 1.0, blanks, notation)  # the mean would give them away
         return cls(column.name, float(np.nanmean(values)), scale, blanks, notation)
 
     @property
@@ -58,32 +63,54 @@ class NumberCoding:
 
 @dataclass(frozen=True)
 class CategoryCoding:
-    """One feature for each of a column's commonest values."""
+    """One feature for each of a column's commonest values.
+
+    A few whole numbers may be a count. So they have one more feature, standardised by the mean and
+    scale in ``amount``, and any other number also marks the nearest of them. ``rare`` is the share
+    of the training rows whose values too few people shared to be stored.
+    """
 
     name: str
     categories: list[str]
     notation: dict[str, str] | None = None
     type: str = "categorical"
+    amount: list[float] | None = None
+    rare: float = 0.0
 
     @classmethod
-    def fit(cls, column: pd.Series, notation: dict[str, str] | None) -> Self:
-        codes, texts = category_codes(column)
+    def fit(
+        cls, column: pd.Series, notation: dict[str, str] | None, people: np.ndarray | None
+    ) -> Self:
+        rare = np.zeros(len(column), bool) if people is None else is_rare(column, people)
+        codes, texts = category_codes(column[~rare])
         counts = pd.Series(np.bincount(codes[codes >= 0]), texts).groupby(level=0).sum()
         commonest = counts.sort_values(ascending=False, kind="stable")[:MOST_CATEGORIES]
-        return cls(column.name, sorted(commonest.index), notation)
+        values, amount = column.dropna(), None
+        is_few = values.dtype.kind in "iuf" and 2 < values.nunique() <= FEW
+        if is_few and texts and not (values % 1).any():
+            amount = [float(values.mean()), float(values.std(ddof=0))]
+        categories = sorted(commonest.index)
+        return cls(column.name, categories, notation, amount=amount, rare=float(rare.mean()))
 
     @property
     def width(self) -> int:
-        return len(self.categories)
+        return len(self.categories) + bool(self.amount)
 
     def encode(self, column: pd.Series) -> np.ndarray:
         codes, texts = category_codes(column)
         places = np.append(pd.Index(self.categories).get_indexer(texts), -1)
-        return places[codes, None] == np.arange(self.width)
+        if not self.amount:
+            return places[codes, None] == np.arange(self.width)
+        numbers = pd.to_numeric(pd.Series([*texts, None]), errors="coerce").to_numpy(float)
+        nearest = np.abs(numbers[:, None] - np.array(self.categories, float)).argmin(1)
+        places = np.where((places < 0) & np.isfinite(numbers), nearest, places)
+        standard = np.where(places < 0, 0, (numbers - self.amount[0]) / self.amount[1])
+        one_hot = places[:, None] == np.arange(len(self.categories))
+        return np.column_stack([one_hot, standard.clip(-WILDEST, WILDEST)])[codes]
 
     def decode(self, features: np.ndarray) -> np.ndarray:
-        names = np.array([*self.categories, None], dtype=object)
-        return names[np.where(features.any(1), features.argmax(1), -1)]
+        marks = np.column_stack([features[:, : len(self.categories)], np.ones(len(features))])
+        return np.array([*self.categories, None], dtype=object)[marks.argmax(1)]
 
 
 ColumnCoding = NumberCoding | CategoryCoding
@@ -99,7 +126,7 @@ class TableCoding:
 
     A continuous column is standardised, and a blank in it becomes 0. If the training rows had
     blanks, a second feature marks them. A categorical column is one-hot; a blank, rare or unseen
-    value is all zeros.
+    value is all zeros. Three to ten whole numbers also carry their amount, as they may be a count.
 
     >>> table = pd.DataFrame({"pay": [1.0, 3.0], "job": ["cook", "clerk"]})
     >>> coding = TableCoding.fit(table, {"pay": "continuous", "job": "categorical"})
@@ -111,8 +138,13 @@ class TableCoding:
     columns: tuple[ColumnCoding, ...]
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, types: Mapping[str, str]) -> Self:
-        """Fit the columns in ``types``, each ``continuous`` or ``categorical``, and no others."""
+    def fit(
+        cls, table: pd.DataFrame, types: Mapping[str, str], *, people: np.ndarray | None = None
+    ) -> Self:
+        """Fit the columns in ``types``, each ``continuous`` or ``categorical``, and no others.
+
+        With ``(n,)`` ``people``, who say whose each row is, it holds no value that under ten share.
+        """
         if not types or not len(table):
             raise ValueError(f"nothing to fit on: {len(table)} rows and {len(types)} columns")
         columns = []
@@ -123,7 +155,9 @@ class TableCoding:
                 raise ValueError(f"column {name!r} is blank in every training row")
             notation = table.attrs.get("notation", {}).get(name, {"unit": ""})
             is_numeric = column.dtype.kind in "iuf"
-            columns.append(_CODINGS[kind].fit(column, notation if is_numeric else None))
+            columns.append(_CODINGS[kind].fit(column, notation if is_numeric else None, people))
+        if not any(coded.width for coded in columns):
+            raise ValueError(f"nothing to fit on: no column has a value that {MANY_PEOPLE} share")
         return cls(tuple(columns))
 
     def encode(self, table: pd.DataFrame) -> Tensor:

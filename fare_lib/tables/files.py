@@ -2,9 +2,11 @@
 
 import io
 import re
+import zipfile
 from collections import Counter
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -16,6 +18,8 @@ from fare_lib.tables.notes import Note
 from fare_lib.tables.typed import through_pandas
 
 LIMITS = {"bytes": 200_000_000, "rows": 2_000_000, "columns": 5_000, "cells": 20_000_000}
+#: What a compressed file may unpack to: numbers in Parquet, and bytes in a workbook.
+MOST_VALUES, MOST_UNPACKED = 300_000_000, 1_000_000_000
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|(?P<grade>average|mean)")
 _NOT_A_TABLE = {
     b"\xd0\xcf\x11\xe0": "an old or locked Excel workbook",
@@ -54,15 +58,22 @@ def read_file(
         if raw.startswith(magic):
             raise ValueError(f"it is {kind}; save it as CSV, xlsx or Parquet")
     if raw.startswith(b"PAR1"):
-        with through_pandas("Parquet"):
-            table = pd.read_parquet(io.BytesIO(raw))
-        return Cells(table.reset_index(drop=bare or not table.index.name))
+        return Cells(_parquet_table(raw, bare=bare))
     notes: list[Note] = []
-    if raw.startswith(b"PK\x03\x04"):
-        rows, separator = _sheet_rows(raw, notes), "\t"  # a tab hints at no decimal mark
-    else:
+    if not raw.startswith(b"PK\x03\x04"):
         rows, separator = _text_rows(layout.decode(raw, notes, encoding))
+        return _cells(rows, separator, wanted, notes, bare=bare)
+    rows, sheets = _sheet_rows(raw)
+    try:  # a tab hints at no decimal mark
+        return _cells(rows, "\t", wanted, [Note(sheets)] if sheets else [], bare=bare)
+    except ValueError as error:
+        raise ValueError(f"{error}. It {sheets}" if sheets else str(error)) from None
 
+
+def _cells(
+    rows: list[Row], separator: str, wanted: int | None, notes: list[Note], *, bare: bool
+) -> Cells:
+    """Find the header among a file's rows, and check those below it."""
     widths = Counter(len(row.cells) for row in rows[: layout.SAMPLE] if any(row.cells))
     width = max(widths, key=lambda width: (widths[width], width), default=1)
     check_limits(rows=len(rows), columns=width, cells=width * len(rows))
@@ -85,13 +96,59 @@ def read_file(
     return Cells(table, separator)
 
 
-def _sheet_rows(raw: bytes, notes: list[Note]) -> list[Row]:
+def _parquet_table(raw: bytes, *, bare: bool) -> pd.DataFrame:
+    """Check the size that the footer states, and only then unpack. A named index is kept."""
+    with through_pandas("Parquet"):
+        from pyarrow.parquet import read_metadata
+
+        about = read_metadata(io.BytesIO(raw))
+        groups = map(about.row_group, range(about.num_row_groups))
+        values = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
+    width = 0 if bare else about.num_columns  # embeddings have limits of their own
+    check_limits(rows=about.num_rows, columns=width, cells=about.num_rows * width)
+    if values > MOST_VALUES:
+        raise ValueError(f"it holds {values:,} values, and the limit is {MOST_VALUES:,}")
+    with through_pandas("Parquet"):
+        table = pd.read_parquet(io.BytesIO(raw))
+    levels = [] if bare else enumerate(table.index.names)
+    named = [level for level, name in levels if name not in (None, "", *table.columns)]
+    return table.reset_index(named, allow_duplicates=True).reset_index(drop=True)
+
+
+def _sheet_rows(raw: bytes) -> tuple[list[Row], str]:
+    """Return the rows of the first sheet that has any, and a remark if there are other sheets."""
+    with through_pandas("a spreadsheet"), zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        size = sum(part.file_size for part in archive.infolist())
+    if size > MOST_UNPACKED:
+        raise ValueError(f"it unpacks to {size:,} bytes, and the limit is {MOST_UNPACKED:,}")
     with through_pandas("a spreadsheet"), pd.ExcelFile(io.BytesIO(raw)) as book:
-        sheet = pd.read_excel(book, header=None, dtype=str, na_filter=False)
-        if len(book.sheet_names) > 1:
-            notes.append(Note(f"read only the first sheet, {book.sheet_names[0]!r}"))
-    rows = sheet.fillna("").to_numpy()
-    return [Row(line, [cell.strip() for cell in cells]) for line, cells in enumerate(rows, start=1)]
+        for name in (names := book.sheet_names):
+            sheet = pd.read_excel(book, name, header=None, dtype=str, na_filter=False).fillna("")
+            if len(sheet):
+                break
+        pending = _uncomputed(raw, book.book[name]) if (sheet == "").any(axis=None) else None
+    if pending:
+        raise ValueError(
+            f"cell {pending} of the sheet {name!r} holds a formula that was never computed; "
+            "open the file in a spreadsheet program, and save it again"
+        )
+    others = ", ".join(repr(other) for other in names if other != name)
+    remark = f"read only the sheet {name!r}, and not {others}; to read another, move it first"
+    lines = enumerate(sheet.to_numpy(), start=1)
+    return [Row(line, [cell.strip() for cell in cells]) for line, cells in lines], others and remark
+
+
+def _uncomputed(raw: bytes, sheet: Any) -> str | None:
+    """Find a formula with no stored result. One whose result is empty text is typed as text."""
+    from openpyxl import load_workbook
+
+    written = load_workbook(io.BytesIO(raw), read_only=True)[sheet.title]
+    for one in (written, sheet):
+        one.reset_dimensions()  # a file may misstate them
+    for cell, result in zip(chain.from_iterable(written), chain.from_iterable(sheet), strict=True):
+        if cell.data_type == "f" and result.value is None and result.data_type == "n":
+            return cell.coordinate
+    return None
 
 
 def _text_rows(text: str) -> tuple[list[Row], str]:

@@ -24,6 +24,8 @@ def through_pandas(what: str) -> Iterator[None]:
     except ImportError:
         advice = 'the extra "tables": pip install "fare-lib[tables]", or openpyxl and pyarrow'
         raise ValueError(f"reading {what} needs {advice}") from None
+    except MemoryError:
+        raise
     except Exception as error:  # each engine has error types of its own
         raise ValueError(f"it is damaged, or is not {what} ({error})") from None
 

@@ -102,3 +102,25 @@ def test_the_global_pandas_output_gives_the_same_rows_under_their_index(eraser):
         found = eraser.fit_transform(table, Y.to_numpy(), sensitive=Z)
     np.testing.assert_array_equal(found, wanted)
     assert found.index.equals(table.index) and found.columns.is_unique
+
+
+def test_a_subclass_opens_with_the_same_numbers_or_is_refused_when_saved(tmp_path):
+    class Noted(CellEraser):
+        def __init__(self, note="mine"):
+            super().__init__(max_cells=3)
+            self.note = note
+
+    class Doubled(LinearEraser):
+        def transform(self, X):
+            return 2 * super().transform(X)
+
+    class Renamed(LinearEraser):
+        method = "mine"
+
+    (eraser := Noted().fit(X, Y, sensitive=Z)).save(tmp_path / "noted")
+    again = load_eraser(tmp_path / "noted")
+    np.testing.assert_array_equal(again.transform(X), eraser.transform(X))
+    assert again.max_cells == 3
+    for kind in (Doubled, Renamed):
+        with pytest.raises(ValueError, match="cannot be saved"):
+            kind().fit(X, sensitive=Z).save(tmp_path / "other")
