@@ -74,7 +74,7 @@ def fitted_on(tmp_path):
         (path := tmp_path / "table.csv").write_text(text, encoding="utf-8")
         coding = TableCoding.fit(read_table(path, **options), {"x": kind})
         network = Encoder("linear", input_dim=len(coding.sources()), width=4).eval()
-        FittedEncoder(network, coding).save(tmp_path / "encoder.safetensors")
+        FittedEncoder(network, coding).save(tmp_path / "encoder.safetensors", overwrite=True)
 
         def embed(new, **options):
             path.write_text(new, encoding="utf-8")
