@@ -20,6 +20,8 @@ from fare_lib.tables.typed import through_pandas
 LIMITS = {"bytes": 200_000_000, "rows": 2_000_000, "columns": 5_000, "cells": 20_000_000}
 #: What a compressed file may unpack to: numbers in Parquet, and bytes in a workbook.
 MOST_VALUES, MOST_UNPACKED = 300_000_000, 1_000_000_000
+#: A sheet that has one column and at most this many lines is taken for a cover page.
+COVER_LINES = 10
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|(?P<grade>average|mean)")
 _NOT_A_TABLE = {
     b"\xd0\xcf\x11\xe0": "an old or locked Excel workbook",
@@ -116,16 +118,20 @@ def _parquet_table(raw: bytes, *, bare: bool) -> pd.DataFrame:
 
 
 def _sheet_rows(raw: bytes) -> tuple[list[Row], str]:
-    """Return the rows of the first sheet that has any, and a remark if there are other sheets."""
+    """Return the rows of the first sheet that is no cover page, and a remark on any others."""
     with through_pandas("a spreadsheet"), zipfile.ZipFile(io.BytesIO(raw)) as archive:
         size = sum(part.file_size for part in archive.infolist())
     if size > MOST_UNPACKED:
         raise ValueError(f"it unpacks to {size:,} bytes, and the limit is {MOST_UNPACKED:,}")
     with through_pandas("a spreadsheet"), pd.ExcelFile(io.BytesIO(raw)) as book:
-        for name in (names := book.sheet_names):
+        names, read = book.sheet_names, {}
+        for name in names:
             sheet = pd.read_excel(book, name, header=None, dtype=str, na_filter=False).fillna("")
-            if len(sheet):
+            read[name] = sheet
+            if len(sheet) > COVER_LINES or (sheet != "").any().sum() > 1:
                 break
+        else:
+            name, sheet = max(read.items(), key=lambda pair: len(pair[1]))
         pending = _uncomputed(raw, book.book[name]) if (sheet == "").any(axis=None) else None
     if pending:
         raise ValueError(

@@ -54,13 +54,13 @@ def workbook(path, **sheets):
     return path
 
 
-def test_an_empty_sheet_is_skipped_and_the_unread_sheets_are_named(tmp_path):
-    found = read_table(workbook(tmp_path / "a.xlsx", Sheet1=pd.DataFrame(), Data=TABLE))
+@pytest.mark.parametrize("cover", [pd.DataFrame(), pd.DataFrame({"Staff survey": ["Exported"]})])
+def test_a_cover_page_is_skipped_and_the_unread_sheets_are_named(tmp_path, cover):
+    found = read_table(workbook(tmp_path / "a.xlsx", Cover=cover, Data=TABLE, Keys=TABLE[:1]))
     assert found.to_dict("list") == TABLE.to_dict("list")
-    assert "the sheet 'Data', and not 'Sheet1'" in found.attrs["notes"][0]
-    cover = pd.DataFrame(columns=["Staff survey"])
-    with pytest.raises(ValueError, match="the sheet 'Cover', and not 'Data'"):
-        read_table(workbook(tmp_path / "b.xlsx", Cover=cover, Data=TABLE))
+    assert "the sheet 'Data', and not 'Cover', 'Keys'" in found.attrs["notes"][0]
+    with pytest.raises(ValueError, match="the sheet 'Blank form', and not 'Data'"):
+        read_table(workbook(tmp_path / "b.xlsx", **{"Blank form": TABLE[:0], "Data": TABLE}))
 
 
 def test_a_formula_needs_a_result_though_it_may_be_empty_text(tmp_path):
