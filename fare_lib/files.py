@@ -16,10 +16,11 @@ FORMAT_VERSIONS = {
     "encoder": 1,
     "checkpoint": 3,  # from version 2, it may fall inside an epoch; from 3, it knows its data
     "benchmark": 1,
-    "audit": 2,  # from version 2, with pairs, families, ratios and labels that are numbers
-    "certificate": 1,
+    "audit": 3,  # from version 2, with pairs and families; from 3, with readings and a verdict
+    "certificate": 2,  # from version 2, of a number's ranks and bands, of groups, and of pairs
     "eraser": 3,  # from version 2, by a schema of its own; from 3, transport may end with LEACE
     "erasure-record": 1,
+    "verdict-record": 1,
     "fit-record": 2,  # from version 2, only a network on pixels has a recipe
     "fitted-encoder": 4,  # from version 2, it may hold an eraser, whose format is one lower
 }

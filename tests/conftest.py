@@ -64,4 +64,5 @@ def brief(monkeypatch):
     """For tests that do not depend on how well the probes learn, or on exact intervals."""
     monkeypatch.setattr("fare_lib.scoring.probe_network.ROUNDS", 1)
     monkeypatch.setattr("fare_lib.scoring.families.TREES", 3)
+    monkeypatch.setattr("fare_lib.scoring.kernel_ridge.STEPS", 1)
     monkeypatch.setattr("fare_lib.scoring.gaps.RESAMPLES", 50)

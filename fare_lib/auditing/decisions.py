@@ -19,12 +19,13 @@ from fare_lib.auditing.outcomes import (
     Thresholded,
 )
 from fare_lib.reading.labels import Judged
-from fare_lib.scoring.contest import Ridge, predict_rows
+from fare_lib.scoring.contest import predict_rows
 from fare_lib.scoring.differences import clear_gaps
 from fare_lib.scoring.estimates import Comparison, Estimate, Gap
 from fare_lib.scoring.gaps import SMALL_CELL, compare_groups, compare_means, regression_measures
 from fare_lib.scoring.intervals import resampled_r2
 from fare_lib.scoring.probes import logistic_regression
+from fare_lib.scoring.ridge import Ridge
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import Column
 from fare_lib.tables.columns import MAX_CATEGORIES

@@ -9,10 +9,12 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from fare_lib.auditing.outcomes import Classified, Regressed, Thresholded
 from fare_lib.scoring.certificates import promises, rounded_up
+from fare_lib.scoring.control import Control
 from fare_lib.scoring.findings import (
     AttributeLeak,
     GroupLeak,
     PairLeak,
+    Reading,
     as_dict,
 )
 
@@ -42,14 +44,27 @@ class Withheld:
 
 
 @dataclass
+class Bound:
+    """The measured R² of a group, a band or a pair's interaction, and its upper bound."""
+
+    name: str
+    r2: float
+    r2_at_most: float
+
+
+@dataclass
 class Bounds:
-    """What was measured of one attribute, and its upper bounds. Only categories have a parity."""
+    """What was measured of one attribute, and its upper bounds. Only categories have a parity.
+
+    A number's R² is that of its ranks. ``part`` is the group or band with the highest bound.
+    """
 
     type: str
     r2: float
     r2_at_most: float
     parity: float | None = None
     parity_at_most: float | None = None
+    part: Bound | None = None
 
 
 @dataclass
@@ -63,6 +78,12 @@ class Certified:
     confidence: float
     attributes: dict[str, Bounds]
     warnings: list[str]
+    pairs: dict[str, Bound] = field(default_factory=dict)
+
+    @property
+    def highest(self) -> float:
+        """The highest bound on any R²."""
+        return max(bound for _, measure, _, bound in self.lines() if measure.startswith("R2"))
 
     def promises(self) -> list[str]:
         """Say in a sentence what is certified of each attribute."""
@@ -71,9 +92,35 @@ class Certified:
     def lines(self) -> Iterator[tuple[str, str, float, float]]:
         """Yield an attribute's name, a measure, its value, and its bound rounded up."""
         for name, bounds in self.attributes.items():
-            yield name, "R2", bounds.r2, rounded_up(bounds.r2_at_most)
+            is_ranked = bounds.type == "continuous" and self.format_version > 1
+            yield (
+                name,
+                "R2 of ranks" if is_ranked else "R2",
+                bounds.r2,
+                rounded_up(bounds.r2_at_most),
+            )
+            if bounds.part:
+                yield bounds.part.name, "R2", bounds.part.r2, rounded_up(bounds.part.r2_at_most)
             if bounds.parity is not None and bounds.parity_at_most is not None:
                 yield name, "parity gap", bounds.parity, rounded_up(bounds.parity_at_most)
+        for name, pair in self.pairs.items():
+            yield name, "R2", pair.r2, rounded_up(pair.r2_at_most)
+
+
+@dataclass
+class Verdict:
+    """Whether the leak is under a ``target``, with the ``highest`` score of any probe.
+
+    The ``outcome`` is certified, met, missed or inconclusive, and the last two have ``reasons``.
+    About ``rows_needed`` rows would settle an inconclusive one, if more rows can.
+    """
+
+    target: float
+    outcome: str
+    reasons: list[str]
+    highest: Reading | None
+    control: Control | None = None
+    rows_needed: int | None = None
 
 
 @dataclass(kw_only=True)
@@ -81,6 +128,7 @@ class Audit:
     """All that an audit found. An adjusted p-value of at most ``level`` counts as a leak.
 
     ``files`` and ``flags`` say what a command was given, so that the report can advise another.
+    ``unseen`` says whether the rows are new to the encoder, and is None if that is not known.
     """
 
     format: str
@@ -101,6 +149,11 @@ class Audit:
     warnings: list[str]
     notes: list[str]
     flags: dict[str, Any] | None = None
+    checksums: dict[str, str] | None = None
+    library: str | None = None
+    probe_set: int | None = None
+    unseen: bool | None = None
+    verdict: Verdict | None = None
 
 
 _field_types = cache(get_type_hints)

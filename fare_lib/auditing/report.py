@@ -1,13 +1,15 @@
 """What ``audit`` and ``certify`` return: their findings, with text, HTML and JSON as views."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar
 
-from fare_lib.auditing.findings import Audit, Certified, from_dict
-from fare_lib.auditing.summary import best_r2
+from fare_lib.auditing.findings import Audit, Certified, Verdict, from_dict
+from fare_lib.auditing.verdict import check_target, judge, readings
 from fare_lib.auditing.views import Report
 from fare_lib.files import check_stamp
+from fare_lib.scoring.control import Control
 from fare_lib.scoring.findings import as_dict
 
 
@@ -56,17 +58,32 @@ class AuditReport(_Stored):
     kind, _findings, title = "audit", Audit, "Audit of a representation"
     template = "auditing/audit.html.jinja"
 
+    def __init__(
+        self, content: Audit | dict[str, Any], plant: Callable[[float], Control] | None = None
+    ) -> None:
+        super().__init__(content)
+        self._plant = plant
+
+    def outcome(self, leak: float | None = None) -> str:
+        """Return ``"certified"``, ``"met"``, ``"missed"`` or ``"inconclusive"`` for a target R².
+
+        By default the target is the one that the audit was given.
+        """
+        return self.verdict(leak).outcome
+
+    def verdict(self, leak: float | None = None) -> Verdict:
+        """Return the ``outcome`` with its ``reasons``, and the ``rows_needed`` to settle it.
+
+        A new target may take one more contest of the probes, on a planted leak.
+        """
+        given = self.found.verdict
+        if given and (leak is None or leak == given.target):
+            return given
+        return judge(self.found, check_target(leak), self._plant)
+
     def above(self, r2: float) -> dict[str, float]:
-        """Return the R² of each attribute, exposed group and leaking pair that is above ``r2``."""
-        scores = {}
-        for name, attribute in self.found.attributes.items():
-            scores[name] = best_r2(attribute)
-            groups = attribute.groups or {}
-            if len(groups) > 2:
-                scores |= {f"{name} = {k}": one.r2 for k, one in groups.items() if one.exposed}
-        pairs = self.found.pairs.items()
-        scores |= {name: best_r2(pair) for name, pair in pairs if pair.verdict == "leaks"}
-        return {name: score for name, score in scores.items() if score > r2}
+        """Return each R² that is above ``r2``. None above it is not enough: see :meth:`outcome`."""
+        return {reading.name: reading.r2 for reading in readings(self.found) if reading.r2 > r2}
 
 
 def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:

@@ -1,31 +1,35 @@
 """The audit from start to finish."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fare_lib import __version__
 from fare_lib.auditing import screening
+from fare_lib.auditing.checksums import names_and_checksums
 from fare_lib.auditing.decisions import Decisions, predict_label
 from fare_lib.auditing.findings import Audit, Certified, Withheld, from_dict
 from fare_lib.auditing.report import AuditReport
+from fare_lib.auditing.verdict import check_target, judge
 from fare_lib.checks import check_count
 from fare_lib.files import stamp
 from fare_lib.reading.labels import Judged, as_judged
 from fare_lib.reading.vectors import read_embeddings
 from fare_lib.scoring.certificates import certificate
 from fare_lib.scoring.contest import Contest
+from fare_lib.scoring.control import Control, plant_and_find
 from fare_lib.scoring.copies import has_near_copies
-from fare_lib.scoring.findings import AttributeLeak
-from fare_lib.scoring.leakage import MOST_PAIRED, Examination, strongest_r2
+from fare_lib.scoring.families import PROBE_SET
+from fare_lib.scoring.findings import AttributeLeak, Reading
+from fare_lib.scoring.leakage import Examination, quick_readings
+from fare_lib.scoring.questions import MOST_PAIRED
 from fare_lib.scoring.significance import LEVEL
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import (
     MAX_ATTRIBUTES,
-    Column,
     Sensitive,
     as_columns,
     is_typed,
@@ -54,17 +58,19 @@ def audit(
     person: Any = None,
     positive: Any = None,
     threshold: float | None = None,
+    leak: float | None = None,
+    unseen: Any = None,
 ) -> AuditReport:
     r"""Measure what embeddings reveal of sensitive attributes, and how groups then fare.
 
     Each attribute is predicted by a linear probe, and by the best of several nonlinear families:
-    networks, trees, boosting and nearest neighbours. Both are scored on held-out rows by
+    networks, kernel ridge, trees, boosting and neighbours. Both are scored on held-out rows by
 
     .. math:: R^2 = 1 - \sum_i \lVert z_i - \hat z_i \rVert^2 / \sum_i \lVert z_i - \bar z \rVert^2,
 
-    with categories coded one-hot, and scores below 0 shown as 0. Each category and each pair of
-    attributes is tested too. A low score is evidence that little leaks, not proof, unless the
-    embeddings take so few values that the audit can add a :func:`~fare_lib.certify` bound.
+    with categories coded one-hot, and scores below 0 shown as 0. So is each category, each
+    number's rank and bands, and each pair of attributes. A low score alone shows little, so ask for
+    the report's :meth:`~fare_lib.auditing.AuditReport.outcome` against a target.
     The limits are 2 million rows, 4,096 dimensions, 300 million values, 40 attributes, and 100
     categories in a column.
 
@@ -88,18 +94,23 @@ def audit(
         positive: The label's good outcome, such as ``"approved"``. Rates are about this class; of
             two classes, they are otherwise about the one that sorts last.
         threshold: Scores from here upward predict the positive class. For probabilities it is 0.5.
+        leak: A target for every R². The report then opens with its outcome.
+        unseen: True declares that the encoder never saw these rows, and that each is a different
+            person's unless ``person`` says otherwise. Only then do embeddings with few distinct
+            values get a :func:`~fare_lib.certify` bound. Or give ``(n,)`` booleans, such as those
+            of :meth:`~fare_lib.fitting.FittedEncoder.unseen`, and only the true rows are audited.
 
     >>> h = np.random.default_rng(0).normal(size=(300, 4))
     >>> report = audit(h, sensitive={"age": 40 + 10 * h[:, 0]})
-    >>> round(report.found.attributes["age"].linear.r2, 2)
-    1.0
+    >>> round(report.found.attributes["age"].linear.r2, 2), report.outcome(leak=0.1)
+    (1.0, 'missed')
     """
     check_count("seed", seed, least=0)
     _check_what_is_judged(labels, predictions, positive, threshold)
+    target = None if leak is None else check_target(leak)
     named = {"labels": labels, "predictions": predictions}
-    check_order(
-        embeddings=embeddings, sensitive=sensitive, **named, person=person, held_out=held_out
-    )
+    marks = {"person": person, "held_out": held_out, "unseen": unseen}
+    check_order(embeddings=embeddings, sensitive=sensitive, **named, **marks)
     h = read_embeddings(embeddings)
     given = {name: as_columns(name, v, len(h)) for name, v in named.items() if v is not None}
     beside = list(given.values())
@@ -107,30 +118,56 @@ def audit(
     typed = read_sensitive(
         sensitive, len(h), types=types, person=person, drop_blank=drop_blank, beside=beside
     )
-    mask = None if held_out is None else as_mask(held_out, len(h))[typed.rows]
+    warnings = []
+    if len(typed.rows) < len(h):
+        warnings.append(
+            f"{len(h) - len(typed.rows):,} rows with a blank were left out. They may differ from "
+            "the others."
+        )
+    if unseen is not None:
+        typed, unseen = _unseen_rows(typed, unseen, len(h), warnings)
+    mask = None if held_out is None else as_mask("held_out", held_out, len(h))[typed.rows]
     judged = None
     if given:
         columns = [table.iloc[typed.rows, 0] for table in beside]
         judged = as_judged(*columns, kind=label_type, positive=positive, threshold=threshold)
-    found = _examine(h, typed, judged, mask, int(seed))
-    files = {"embeddings": str(embeddings)} if isinstance(embeddings, str | Path) else {}
-    return AuditReport(replace(found, files=files))
+    found, plant = _examine(h, typed, judged, mask, int(seed), unseen, warnings)
+    found.files, found.checksums = names_and_checksums(embeddings=(embeddings, h))
+    if target is not None:
+        found.verdict = judge(found, target, plant)
+    return AuditReport(found, plant)
+
+
+def _unseen_rows(
+    typed: Sensitive, unseen: Any, rows: int, warnings: list[str]
+) -> tuple[Sensitive, bool]:
+    """Keep the rows that are new to the encoder. If those are too few, keep all, and say so."""
+    is_new = np.full(rows, unseen) if np.isscalar(unseen) else unseen
+    is_new = as_mask("unseen", is_new, rows)[typed.rows]
+    if is_new.all():
+        return typed, True
+    if len(np.unique(typed.people[is_new])) < 2 * LEAST_FITTING:
+        return typed, False
+    warnings.append(f"{(~is_new).sum():,} rows that the encoder may have seen were left out.")
+    return typed.take(is_new), True
 
 
 def _examine(
-    h: np.ndarray, typed: Sensitive, judged: Judged | None, held_out: np.ndarray | None, seed: int
-) -> Audit:
-    """Screen the embeddings, probe them, and compare the groups."""
-    warnings = []
-    if len(typed.rows) < len(h):
-        dropped, h = len(h) - len(typed.rows), h[typed.rows]
-        warnings.append(
-            f"{dropped:,} rows with a blank were left out. They may differ from the others."
-        )
+    h: np.ndarray,
+    typed: Sensitive,
+    judged: Judged | None,
+    held_out: np.ndarray | None,
+    seed: int,
+    unseen: bool | None,
+    warnings: list[str],
+) -> tuple[Audit, Callable[[float], Control]]:
+    """Screen and probe the embeddings, and compare the groups. Return a way to plant a leak too."""
+    h, attributes = h[typed.rows] if len(typed.rows) < len(h) else h, typed.columns
     people, cells = typed.people, screening.row_keys(h)
     split = split_people(people, held_out, seed)
     screening.check_bytes(h, warnings)
-    attributes = [screening.tame_values(z, typed.rows, warnings) for z in typed.columns]
+    for z in attributes:
+        screening.check_values(z, typed.rows, warnings)
     features = Features(screening.tame_rows(h, typed.rows, warnings), split.fit)
     collapse = screening.collapse_check(cells, features)
     if len(split.fit) < max(300, 2 * h.shape[1]):
@@ -144,21 +181,29 @@ def _examine(
         )
 
     # What needs no probe can use every row, unless the user held some out.
-    unseen = np.arange(len(h)) if held_out is None else split.test
+    scored = np.arange(len(h)) if held_out is None else split.test
     certified, near_copies = None, False
-    has_few_values = ROWS_A_VALUE * collapse.distinct_rows <= len(np.unique(people[unseen]))
+    has_few_values = ROWS_A_VALUE * collapse.distinct_rows <= len(np.unique(people[scored]))
+    notes = list(map(str, typed.notes))
     if has_few_values and not collapse.collapsed:
-        certified = from_dict(Certified, certificate(cells, attributes, unseen, people))
-        warnings += certified.warnings
+        if unseen:
+            certified = from_dict(Certified, certificate(cells, attributes, scored, people))
+            warnings += certified.warnings
+        else:
+            notes.append(
+                "the embeddings take few values, so rows that their encoder never saw could be "
+                "certified; say which those are with unseen= (--unseen or --encoder)"
+            )
     if typed.person is None and not collapse.collapsed and collapse.distinct_rows >= LEAST_FITTING:
         near_copies = has_near_copies(features.standard, attributes)
         if near_copies:
+            certified = None
             warnings.append(
                 "Many rows have a near-duplicate with the same attributes. If those are one "
                 "person's rows, the probes recognise people, and overstate the leak. Name each "
                 "row's person with person= (--person)."
             )
-        elif collapse.distinct_rows < 0.9 * len(h) and not certified:
+        elif collapse.distinct_rows < 0.9 * len(h) and not has_few_values:
             warnings.append(
                 f"Only {collapse.distinct_rows:,} of {len(h):,} embeddings are distinct. If copies "
                 "are the same person, the probes can memorise them and overstate the leak."
@@ -177,11 +222,11 @@ def _examine(
         if judged.predictions is None:
             rows, predicted = split.test, predict_label(features, judged.label, split)
         else:
-            rows, predicted = unseen, judged.predictions[unseen]
+            rows, predicted = scored, judged.predictions[scored]
         whose = None if typed.person is None else people[rows]
         decisions = Decisions(judged, predicted, rows, whose, seed, warnings)
         outcomes = decisions.compare(attributes, collapsed=collapse.collapsed)
-    return Audit(
+    found = Audit(
         **stamp("audit"),
         rows=len(h),
         dimensions=h.shape[1],
@@ -196,19 +241,20 @@ def _examine(
         attributes=shown,
         pairs=pairs,
         warnings=warnings,
-        notes=list(map(str, typed.notes)),
+        notes=notes,
+        library=__version__,
+        probe_set=PROBE_SET,
+        unseen=unseen,
     )
+    return found, partial(plant_and_find, features, split, people, seed)
 
 
-def strongest_leaks(
-    h: np.ndarray, attributes: list[Column], people: np.ndarray, seed: int
-) -> dict[str, float]:
-    """Return each attribute's nonlinear R² as :func:`audit` would, without the rest of its work."""
-    split, numbers = split_people(people, None, seed), np.arange(len(h))
-    features = Features(screening.tame_rows(h, numbers, []), split.fit)
+def quick_audit(h: np.ndarray, typed: Sensitive, seed: int) -> Iterator[Reading]:
+    """Yield the R² of each attribute, group, band and pair, without the rest of an audit's work."""
+    split = split_people(typed.people, None, seed)
+    features = Features(screening.tame_rows(h, typed.rows, []), split.fit)
     contest = Contest(features, split.fit, split.tune, seed)
-    tamed = (screening.tame_values(z, numbers, []) for z in attributes)
-    return {z.name: strongest_r2(contest, z, split) for z in tamed}
+    return quick_readings(contest, typed.columns, split, typed.people)
 
 
 def split_people(people: np.ndarray, held_out: np.ndarray | None, seed: int) -> Split:

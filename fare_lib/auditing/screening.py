@@ -3,21 +3,17 @@
 A function that takes ``warnings`` adds a sentence to them when it finds its fault.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from fare_lib.auditing.findings import Collapse
 from fare_lib.scoring.whitening import CHUNK, Features
-from fare_lib.tables.attributes import Column
+from fare_lib.tables.attributes import WILD, Column
 
 #: Embeddings have collapsed if their spread is less than this share of their length,
 LEAST_SPREAD = 1e-3
 #: or if this share of them is one point, or if they have 8 dimensions and use fewer than this.
 MOST_IDENTICAL, LEAST_RANK = 0.95, 1.5
-#: An outlier lies this many times farther out than 95% of the values.
-WILD = 10.0
 
 
 def row_keys(h: np.ndarray) -> np.ndarray:
@@ -80,20 +76,15 @@ def tame_rows(h: np.ndarray, numbers: np.ndarray, warnings: list[str]) -> np.nda
     return h
 
 
-def tame_values(z: Column, numbers: np.ndarray, warnings: list[str]) -> Column:
-    """Clip a number's far-out values, such as 9999 for an unknown age, to the others' range."""
-    if z.categories is not None:
-        return z
-    low = np.quantile(z.values, 0.05, method="higher")
-    high = np.quantile(z.values, 0.95, method="lower")
-    beyond = np.maximum(low - z.values, z.values - high)
-    wild = beyond > WILD * (high - low or np.inf)
-    if not wild.any():
-        return z
-    low, high, worst = z.values[~wild].min(), z.values[~wild].max(), beyond.argmax()
-    warnings.append(
-        f"Outliers in {z.name}: {wild.sum():,}, the farthest {z.values[worst]:g} in row "
-        f"{numbers[worst]} (counting from 0). They were clipped to the others' range, {low:g} to "
-        f"{high:g}, so that they do not decide the scores. If they mean 'unknown', make them blank."
-    )
-    return replace(z, values=z.values.clip(low, high))
+def check_values(z: Column, numbers: np.ndarray, warnings: list[str]) -> None:
+    """Name a number's outliers, which the probes clip, and then treat as a band of their own."""
+    usual = z.tamed().values
+    beyond = np.abs(z.values - usual)
+    if beyond.any():
+        worst = beyond.argmax()
+        warnings.append(
+            f"Outliers in {z.name}: {np.count_nonzero(beyond):,}, the farthest {z.values[worst]:g} "
+            f"in row {numbers[worst]} (counting from 0). They were clipped to the others' range, "
+            f"{usual.min():g} to {usual.max():g}, and judged as a band of their own. If they mean "
+            "'unknown', make them blank."
+        )

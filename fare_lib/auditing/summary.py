@@ -5,7 +5,17 @@ from typing import Any
 
 from fare_lib.auditing.findings import Audit, Withheld
 from fare_lib.scoring.families import FAMILY_NAMES
-from fare_lib.scoring.findings import AttributeLeak, PairLeak, ProbeScore
+from fare_lib.scoring.findings import AttributeLeak, PairLeak, ProbeScore, Reading
+
+_ONLY_FOR_AUDITS = (
+    "prediction",
+    "predicts",
+    "threshold",
+    "fail_above",
+    "unseen",
+    "encoder",
+    "inputs",
+)
 
 
 def best_r2(leak: AttributeLeak | PairLeak | Withheld) -> float:
@@ -29,6 +39,14 @@ def most_exposed(leak: AttributeLeak | Withheld) -> str | None:
     return max(exposed, key=lambda n: (round(groups[n].auc, 6), -groups[n].rows), default=None)
 
 
+def telling_reading(leak: AttributeLeak | Withheld) -> Reading | None:
+    """Return a number's rank, band or code, if it leaks clearly more than the number itself."""
+    if leak.verdict != "leaks" or leak.categories or isinstance(leak, Withheld):
+        return None
+    highest = max((leak.readings or {}).values(), key=lambda reading: reading.r2, default=None)
+    return highest if highest and highest.interval[0] > best_r2(leak) else None
+
+
 def telling_pairs(found: Audit) -> dict[str, float]:
     """Return the R² of each pair that leaks more than either of its attributes."""
     return {
@@ -43,22 +61,23 @@ def next_step(found: Audit) -> tuple[str, str]:
     """Advise one thing, and give the command or the call that does it."""
     leaks: list[Any] = [*found.attributes.values(), *found.pairs.values()]
     if found.collapse.collapsed:
-        return "check how the embeddings were made, and audit the new ones", _audit_again(found)
+        return "check how the embeddings were made, and audit the new ones", audit_again(found)
     if found.near_copies:
         advice = "audit again with each person's rows kept together, by naming their identifier"
-        return advice, _audit_again(found, person="COLUMN")
+        return advice, audit_again(found, person="COLUMN")
     if any(leak.verdict == "leaks" for leak in leaks):
         return "fit an encoder that reduces the leak, and see how much else it loses", _fit(found)
     if not found.outcomes:
         advice = "compare predictions between the groups, by naming the label that you predict"
-        return advice, _audit_again(found, label="COLUMN")
+        return advice, audit_again(found, label="COLUMN")
     if found.outcomes.classifier == "probe":
         advice = "audit your own model, by naming the column that holds its predictions"
-        return advice, _audit_again(found, prediction="COLUMN")
-    return "check the result on another random split", _audit_again(found, seed=found.seed + 1)
+        return advice, audit_again(found, prediction="COLUMN")
+    return "check the result on another random split", audit_again(found, seed=found.seed + 1)
 
 
-def _audit_again(found: Audit, **changes: str | int) -> str:
+def audit_again(found: Audit, **changes: str | int) -> str:
+    """Write the command or the call that repeats this audit, with these changes."""
     if found.flags is not None:
         files = found.files["embeddings"], found.files["table"]
         return _command(["audit", *files], found.flags | changes)
@@ -72,7 +91,7 @@ def _audit_again(found: Audit, **changes: str | int) -> str:
 def _fit(found: Audit) -> str:
     if found.flags is not None:
         words = ["fit", found.files["table"], "--embeddings", found.files["embeddings"]]
-        shared = {k: v for k, v in found.flags.items() if k not in ("prediction", "threshold")}
+        shared = {k: v for k, v in found.flags.items() if k not in _ONLY_FOR_AUDITS}
         return _command(words, shared | {"out": "fair"})
     label = f", label={found.outcomes.label!r}" if found.outcomes else ""
     return f"fit(table, embeddings=h, sensitive={list(found.attributes)!r}{label})"

@@ -13,7 +13,7 @@ from tabulate import tabulate
 from fare_lib.auditing import summary
 from fare_lib.auditing.charts import bar_chart, inline_svg
 from fare_lib.scoring.estimates import Estimate
-from fare_lib.scoring.findings import ProbeScore
+from fare_lib.scoring.findings import ProbeScore, Reading
 from fare_lib.scoring.gaps import SMALL_CELL
 
 WIDTH = 80
@@ -86,7 +86,7 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def r2_text(score: ProbeScore) -> str:
+def r2_text(score: ProbeScore | Reading) -> str:
     """Write a probe's R² with its interval."""
     return "{:.3f} ({:.3f}-{:.3f})".format(score.r2, *score.interval)
 

@@ -45,10 +45,9 @@ def table_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"decimal": options.decimal, "encoding": options.encoding, "as_written": literal}
 
 
-def add_preset_flags(command: argparse.ArgumentParser, what: str) -> None:
+def add_preset_flags(command: argparse.ArgumentParser, presets: str, what: str) -> None:
     """Add the flags that choose a preset and change it."""
-    presets = "smoke, quick, cpu, long or paper (default: %(default)s)"
-    command.add_argument("--preset", default="quick", help=presets)
+    command.add_argument("--preset", default="quick", help=f"{presets} (default: %(default)s)")
     command.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
     add_set_flag(command, what)
     add_training_flags(command)
@@ -93,6 +92,12 @@ def check_output(path: Path, flag: str, inputs: list[Path | None], *, overwrite:
         raise ValueError(f"{path} is a folder or an input; name a new file for {flag}")
     if not overwrite:
         raise FileExistsError(f"{path} exists; choose another name, or pass --overwrite")
+
+
+def print_outcome(verdict: Any) -> None:
+    """End with the outcome, where someone who has redirected the report still sees it."""
+    reasons = "".join(f"; {reason}" for reason in verdict.reasons[:3])
+    print(f"fare: outcome at {verdict.target:g}: {verdict.outcome}{reasons}", file=sys.stderr)
 
 
 def print_text(text: str) -> None:

@@ -3,18 +3,16 @@
 import argparse
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fare_lib.cli import arguments
 from fare_lib.files import atomic
 
-#: The exit status for --fail-above. An error is 1, and a mistyped flag 2.
-FAILED = 3
 #: The flags that the report repeats in the command that it advises.
 _REPEATED = """
-    sensitive label positive person prediction threshold type as_written drop_blank decimal encoding
+    sensitive label positive person prediction predicts threshold type as_written drop_blank
+    decimal encoding fail_above unseen encoder inputs seed
 """
 
 
@@ -32,8 +30,14 @@ def add_command(commands: Any) -> None:
     audit.add_argument("--prediction", metavar="COL", help="your own predictions, or scores")
     cut = "scores from here up predict the positive class (default: 0.5 for probabilities)"
     audit.add_argument("--threshold", type=float, metavar="X", help=cut)
-    gate = f"exit with status {FAILED} if a leak's R2 is above this, or on collapse"
+    gate = "a target for the leak: the status is 3 if it is missed, and 4 if that is unclear"
     audit.add_argument("--fail-above", type=_share, metavar="R2", help=gate)
+    origin = audit.add_mutually_exclusive_group()
+    known = "the folder of fare fit that made the embeddings; its training rows are left out"
+    origin.add_argument("--encoder", metavar="DIR", help=known)
+    declared = "declare that the encoder never saw these rows, nor these people"
+    origin.add_argument("--unseen", action="store_true", help=declared)
+    audit.add_argument("--inputs", metavar="FILE", help="the vectors that --encoder was given")
     audit.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
     audit.add_argument("--json", action="store_true", help="print JSON instead of text")
     audit.add_argument("--html", type=Path, metavar="FILE", help="also write a page with charts")
@@ -55,10 +59,15 @@ def _audit(options: argparse.Namespace) -> int:
         inputs = [options.embeddings, options.table]
         arguments.check_output(page, "--html", inputs, overwrite=options.overwrite)
     types = arguments.given_types(options.type)
+    if options.inputs and not options.encoder:
+        raise ValueError("--inputs names what --encoder was given; name that too")
 
-    from fare_lib.auditing import AuditReport, audit
+    from fare_lib.auditing import audit
+    from fare_lib.auditing.checksums import checksum_of
+    from fare_lib.auditing.verdict import STATUSES
     from fare_lib.reading import find_column, read_embeddings, read_table
     from fare_lib.tables.columns import find_columns
+    from fare_lib.tables.likeness import person_column, person_keys
 
     embeddings = read_embeddings(options.embeddings)
     table = read_table(options.table, rows=len(embeddings), **arguments.table_options(options))
@@ -66,22 +75,30 @@ def _audit(options: argparse.Namespace) -> int:
     def column(name: str | None) -> Any:
         return table[find_column(table, name)] if name else None
 
-    found = audit(
+    protected = find_columns(table, options.sensitive)
+    others = [name for name in table if name not in protected]
+    key = None if options.person else person_column(table, protected, others)
+    report = audit(
         embeddings,
-        sensitive=table[find_columns(table, options.sensitive)],
+        sensitive=table[protected],
         labels=column(options.label),
         predictions=column(options.prediction),
-        person=column(options.person),
+        person=person_keys(table[key]) if key else column(options.person),
         types=types,
         drop_blank=options.drop_blank,
         seed=options.seed,
         positive=options.positive,
         threshold=options.threshold,
-    ).found
-    files = {"embeddings": str(options.embeddings), "table": str(options.table)}
+        leak=options.fail_above,
+        unseen=_unseen(options),
+    )
+    found = report.found
+    found.files = {"embeddings": str(options.embeddings), "table": str(options.table)}
+    found.checksums = {name: checksum_of(file) for name, file in found.files.items()}
     flags = {name: vars(options)[name] for name in _REPEATED.split()}
-    flags = {name: value for name, value in flags.items() if value or isinstance(value, float)}
-    report = AuditReport(replace(found, files=files, flags=flags))
+    found.flags = {name: value for name, value in flags.items() if value or type(value) is float}
+    if key:
+        found.notes.append(f"column {key!r} is a key that repeats, so it was taken for the person")
     arguments.print_text(
         json.dumps(report.to_dict(), indent=1, allow_nan=False) if options.json else str(report)
     )
@@ -89,14 +106,17 @@ def _audit(options: argparse.Namespace) -> int:
         with atomic(page) as temporary:
             temporary.write_text(report.to_html(), encoding="utf-8")
         print(f"Saved {page}", file=sys.stderr)
-    limit = options.fail_above
-    if limit is None:
+    if found.verdict is None:
         return 0
-    faults = [
-        f"{name} has R2 {r2:.3f}, above {limit:g}" for name, r2 in report.above(limit).items()
-    ]
-    if found.collapse.collapsed:
-        faults.append("the embeddings have collapsed")
-    if faults:
-        print(f"fare: the audit failed: {'; '.join(faults)}", file=sys.stderr)
-    return FAILED if faults else 0
+    arguments.print_outcome(found.verdict)
+    return STATUSES[found.verdict.outcome]
+
+
+def _unseen(options: argparse.Namespace) -> Any:
+    if not options.encoder:
+        return options.unseen or None
+
+    from fare_lib.fitting import load_fitted
+
+    text = {"decimal": options.decimal, "encoding": options.encoding}
+    return load_fitted(options.encoder).unseen(options.table, embeddings=options.inputs, **text)

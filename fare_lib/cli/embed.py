@@ -53,3 +53,5 @@ def _embed(options: argparse.Namespace) -> None:
     with atomic(options.out) as temporary, temporary.open("wb") as file:
         np.save(file, h, allow_pickle=False)
     arguments.print_text(f"Saved {len(h):,} rows of {h.shape[1]} dimensions in {options.out}")
+    if encoder.outcome:
+        print(f"The fit's outcome, at a leak of {encoder.target:g}, was: {encoder.outcome}.")

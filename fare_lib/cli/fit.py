@@ -16,6 +16,7 @@ def add_command(commands: Any) -> None:
         "table", type=Path, metavar="TABLE", help="CSV, xlsx or Parquet; a row a sample"
     )
     arguments.add_table_flags(fit, label="a column for the audits to predict; never trained on")
+    fit.add_argument("--no-label", action="store_true", help="say that no column is a label")
     fit.add_argument("--ignore", default=[], help="columns to leave out", **arguments.COLUMNS)
     fit.add_argument("--images", type=Path, metavar="DIR", help="learn from these images")
     fit.add_argument("--image-column", metavar="COL", help="the column that names them")
@@ -26,22 +27,26 @@ def add_command(commands: Any) -> None:
     fit.add_argument(
         "--method", help="leace, transport, cells, or a loss for pixels (default: chosen)"
     )
-    fit.add_argument("--leak", type=float, metavar="R2", help="the most to aim for (default: 0.1)")
+    fit.add_argument("--leak", type=float, metavar="R2", help="the target (default: 0.1)")
     fit.add_argument("--keep", metavar="COL", help="a label to preserve")
-    arguments.add_preset_flags(fit, "the method's settings, as in dimensions=8")
+    arguments.add_preset_flags(
+        fit, "smoke, quick, cpu or paper", "the method's settings, as in dimensions=8"
+    )
     fit.add_argument("--overwrite", action="store_true", help="replace an encoder in the folder")
 
 
-def _fit(options: argparse.Namespace) -> None:
+def _fit(options: argparse.Namespace) -> int:
+    if options.no_label and (options.label or options.keep):
+        raise ValueError("--no-label says that there is no label, but --label or --keep names one")
     if not (options.out or options.dry_run):
         raise ValueError("name a folder for the encoder with --out, or pass --dry-run")
 
+    from fare_lib.auditing.verdict import STATUSES
     from fare_lib.auditing.views import as_text
     from fare_lib.fitting import column_roles, fit
     from fare_lib.fitting.plan import input_kind, make_plan
     from fare_lib.fitting.report import FILES
     from fare_lib.reading import read_embeddings, read_table
-    from fare_lib.reading.vectors import opened
 
     kind = input_kind(options.images, options.image_column, options.backbone, options.embeddings)
     changes = ({"method": options.method} if options.method else {}) | dict(options.set)
@@ -50,18 +55,23 @@ def _fit(options: argparse.Namespace) -> None:
     make_plan(kind, options.preset, options.leak, options.keep, changes)
     if not options.dry_run:
         check_folder(options.out.expanduser(), "fit", FILES, overwrite=options.overwrite)
-    vectors = opened(options.embeddings)
-    rows = None if vectors is None else len(read_embeddings(vectors))
+    rows = options.embeddings and len(read_embeddings(options.embeddings))
     table = read_table(options.table, rows=rows, **arguments.table_options(options))
-    roles = ("sensitive", "label", "image_column", "ignore", "person", "keep")
+    roles = ("sensitive", "image_column", "ignore", "person", "keep")
     named = {name: vars(options)[name] for name in roles}
     named["types"] = arguments.given_types(options.type)
+    named["label"] = False if options.no_label else options.label
     columns = column_roles(table, features=kind == "table", **named)
     arguments.print_text(as_text("fitting/columns.html.jinja", columns=columns) + "\n")
     if options.dry_run:
         arguments.print_text("\n".join(f"Note: {note}." for note in columns.attrs["notes"]))
-        return
+        return 0
     same = ("images", "backbone", "drop_blank", "preset", "seed", "out", "overwrite", "accelerator")
     named |= {name: vars(options)[name] for name in (*same, "positive", "leak")}
-    result = fit(table, embeddings=vectors, progress=not options.quiet, **named, **changes)
+    named |= arguments.table_options(options) | {"embeddings": options.embeddings}
+    result = fit(
+        options.table, progress=not options.quiet, **named, **changes
+    )  # it names its files
     arguments.print_text(f"{result}\n\nSaved in {options.out}; report.html has both audits in full")
+    arguments.print_outcome(result.verdict)
+    return STATUSES[result.outcome]

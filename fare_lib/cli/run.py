@@ -17,7 +17,11 @@ def add_command(commands: Any) -> None:
     run.add_argument("--method", default="kde-fare", help=f"{methods} (default: %(default)s)")
     folder = "the run's folder; a broken run resumes there (default: a new one under runs/)"
     run.add_argument("--out", metavar="DIR", help=folder)
-    add_preset_flags(run, "a setting or a loss option, such as epochs=5 or top_k=0.5")
+    add_preset_flags(
+        run,
+        "smoke, quick, cpu, long or paper",
+        "a setting or a loss option, such as epochs=5 or top_k=0.5",
+    )
     run.add_argument("--overwrite", action="store_true", help="replace a finished run")
     run.add_argument("--devices", type=int, help="processes on this machine, one for each device")
 

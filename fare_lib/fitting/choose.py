@@ -9,14 +9,12 @@ from sklearn.linear_model import RidgeCV
 from torch import Tensor
 from tqdm import tqdm
 
-from fare_lib.auditing.run import split_people, strongest_leaks
-from fare_lib.erasing import CellEraser
+from fare_lib.auditing.run import quick_audit, split_people
 from fare_lib.erasing.base import Eraser
 from fare_lib.erasing.erasers import ERASERS
 from fare_lib.fitting.encoder import ErasingNetwork, FittedEncoder, eraser_input
 from fare_lib.fitting.plan import Plan
 from fare_lib.scoring import r_squared
-from fare_lib.scoring.certificates import at_least_measured, certificate
 from fare_lib.tables.attributes import Column, Sensitive
 
 #: A trial's eraser sees this share of the training people, and its probes see the others.
@@ -27,7 +25,10 @@ FEWEST_APART = 100
 
 @dataclass(frozen=True)
 class Trial:
-    """An eraser that was tried: its output's ``width``, the R² that it ``kept``, and its leaks."""
+    """An eraser that was tried: its output's ``width``, the R² that it ``kept``, and its leaks.
+
+    It is ``on_target`` if the upper end of every leak's interval is.
+    """
 
     method: str
     dimensions: int | None
@@ -40,7 +41,7 @@ class Trial:
 
     @property
     def leak(self) -> float:
-        """The R² of the most exposed attribute."""
+        """The R² of the most exposed attribute, group, band or pair."""
         return max(self.leaks.values())
 
     @property
@@ -95,7 +96,6 @@ def erase(
     Each candidate is judged within the training rows, which are ``seen``, coded. The best is then
     fitted again on all of them.
     """
-    assert plan.leak is not None
     first, coding = encoder.network if plan.recipe else None, encoder.coding
     values = torch.from_numpy(encoder.apply(seen)) if first else seen
     people = sensitive.people[:MOST_ROWS]
@@ -137,10 +137,13 @@ def _trial(
     eraser: Eraser, h: np.ndarray, probed: Sensitive, wanted: np.ndarray, aim: float, seed: int
 ) -> Trial:
     """Judge an eraser by its output h, on rows that it has not seen."""
-    leaks = strongest_leaks(h, probed.columns, probed.people, seed)
-    if isinstance(eraser, CellEraser) and all(np.ptp(z.values) for z in probed.columns):
-        found = certificate(h.argmax(1), probed.columns, np.arange(len(h)), probed.people)
-        leaks = at_least_measured(leaks, found)
+    leaks, on_target = dict[str, float](), True
+    for reading in quick_audit(h, probed, seed):
+        leaks[reading.name] = reading.r2
+        on_target &= reading.interval[1] <= aim
+        has_every_value = all(z.name in leaks for z in probed.columns)
+        if has_every_value and max(leaks.values()) > 2 * aim:
+            break  # it is far off, and bands and pairs take as long again
     return Trial(
         method=eraser.method,
         dimensions=getattr(eraser, "dimensions", None),
@@ -148,7 +151,7 @@ def _trial(
         width=h.shape[1],
         kept=_kept(h, wanted, probed.people, seed),
         leaks=leaks,
-        on_target=max(leaks.values()) <= aim,
+        on_target=on_target,
         collapsed=not np.ptp(h, axis=0).any(),
     )
 

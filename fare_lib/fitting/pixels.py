@@ -23,6 +23,8 @@ from fare_lib.views.crop import Crop
 from fare_lib.views.stream import Stream
 
 NETWORK_METHODS = (*METHODS, UNTRAINED)
+#: These are there to be compared with, so they get no penalties and no eraser.
+CONTROLS = ("infonce", UNTRAINED)
 #: Few rows would otherwise be seen thousands of times.
 MOST_EPOCHS = 200
 LESS_MEMORY = "lower batch_size, or the images' size"
@@ -91,7 +93,7 @@ class Recipe:
         check_choice("method", self.method, NETWORK_METHODS)
         check_choice("encoder", self.encoder, BACKBONES)
         if self.strength is None:
-            object.__setattr__(self, "strength", float(self.method not in ("infonce", UNTRAINED)))
+            object.__setattr__(self, "strength", float(self.method not in CONTROLS))
         for name in ("strength", "leak_weight", "kernel_leak_weight"):
             check_positive(name, getattr(self, name), or_zero=True)
         check_count("steps", self.steps)

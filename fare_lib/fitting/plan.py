@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from fare_lib.auditing.verdict import check_target
 from fare_lib.checks import check_choice, check_count, check_positive
 from fare_lib.erasing.erasers import ERASERS
-from fare_lib.fitting.pixels import NETWORK_METHODS, PRESETS, Recipe
+from fare_lib.fitting.pixels import CONTROLS, NETWORK_METHODS, PRESETS, Recipe
 from fare_lib.pretrained import PRETRAINED
 
 #: The largest R² that is aimed for, unless the user names one.
@@ -30,8 +30,8 @@ class Plan:
     Attributes:
         kind: The input: ``table``, ``embeddings``, ``pretrained`` or ``pixels``.
         recipe: How a network is trained, for pixels only.
-        leak: The largest R² that an eraser aims for, or None if there is to be no eraser.
-        methods: The erasers to try.
+        leak: The target for every R².
+        methods: The erasers to try. A network that is a control gets none.
         settings: The ``dimensions`` or ``strength`` that the user fixed for the only one.
         size: The side to which images are resized.
     """
@@ -39,7 +39,7 @@ class Plan:
     kind: str
     preset: str
     recipe: Recipe | None
-    leak: float | None
+    leak: float
     methods: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
     size: int = BACKBONE_SIZE
@@ -71,20 +71,19 @@ def make_plan(kind: str, preset: str, leak: Any, keep: Any, changes: Mapping[str
     ['leace', 'transport']
     """
     check_choice("preset", preset, PRESETS)
-    if leak is not None:
-        if isinstance(leak, bool) or not isinstance(leak, Real) or not 0 <= float(leak) <= 1:
-            raise ValueError(f"leak is an R² from 0 to 1, such as 0.05; got {leak!r}")
-        leak = float(leak)
+    leak = LEAK if leak is None else check_target(leak)
     changes = {k: v.item() if isinstance(v, np.generic) else v for k, v in changes.items()}
     methods = [name for name in ERASERS if kind == "table" or not ERASERS[name].reads_tables]
     if "method" in changes:
         check_choice("method", changes["method"], (*ERASERS, *NETWORK_METHODS))
     if kind == "pixels":
-        if keep is not None and leak is None:
-            raise ValueError(
-                "for pixels, keep guides the eraser that leak= (--leak) adds; give both"
-            )
         recipe = _recipe(preset, changes)
+        if recipe.method in CONTROLS:
+            if keep is not None:
+                raise ValueError(
+                    f"{recipe.method} is a control, and has no eraser for keep to guide"
+                )
+            methods = []
         return Plan(kind, preset, recipe, leak, methods, size=recipe.size)
 
     size = changes.pop("size", BACKBONE_SIZE) if kind == "pretrained" else BACKBONE_SIZE
@@ -96,13 +95,12 @@ def make_plan(kind: str, preset: str, leak: Any, keep: Any, changes: Mapping[str
         raise ValueError(f"{method} does not take {kind} input")
     for name, value in changes.items():
         _check_eraser_setting(kind, method, name, value)
-    leak = LEAK if leak is None else leak
     return Plan(kind, preset, None, leak, [method] if method else methods, changes, size)
 
 
 def _recipe(preset: str, changes: dict[str, Any]) -> Recipe:
     if changes.get("method") in ERASERS:
-        hint = "give leak= (--leak) to erase after training"
+        hint = "leave it out, and fit chooses an eraser to follow the network"
         raise ValueError(f"{changes['method']} does not take pixels input; {hint}")
     for name in changes:
         check_choice("setting for pixels input:", name, _RECIPE)

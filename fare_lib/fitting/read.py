@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,14 @@ from fare_lib.tables.attributes import (
 )
 from fare_lib.tables.coding import MOST_CATEGORIES
 from fare_lib.tables.columns import column_types, find_column, find_columns
-from fare_lib.tables.notes import notes_on
+from fare_lib.tables.likeness import copies, person_column, person_keys
+from fare_lib.tables.notes import Note, notes_on
 from fare_lib.tables.people import as_mask, split_by_person
 from fare_lib.tables.read import read_table
 
 #: The share of rows held out for the audit, and bounds on their number.
 HELD_OUT, FEWEST, MOST_HELD_OUT = 0.3, 32, 20_000
+COPY, KEY = "a copy of", "a key that names each row's person"
 _USABLE = ("continuous", "categorical")
 #: The roles whose columns are never read as values, and so cannot be at fault.
 _UNREAD = {"image": "names the images", "person": "names the people", "left out": "on request"}
@@ -32,7 +34,7 @@ def column_roles(
     table: Any,
     *,
     sensitive: str | Sequence[str],
-    label: str | None = None,
+    label: str | Literal[False] | None = None,
     image_column: str | None = None,
     types: Mapping[str, str] | None = None,
     ignore: str | Sequence[str] = (),
@@ -44,13 +46,14 @@ def column_roles(
 
     Returns a row for each column: its ``role``, its ``type``, its counts of distinct and blank
     values, and the ``reason`` for the type. Its ``attrs["notes"]`` lists what is in doubt. Set
-    ``features=False`` when embeddings are the input.
+    ``features=False`` when embeddings are the input. A key that repeats is taken for the person,
+    and a copy of a protected column is left out. To keep either as a feature, give its type.
 
     >>> table = pd.DataFrame({"id": [7, 8, 9], "sex": ["F", "M", "F"], "pay": [1.5, 2.0, 9.1]})
     >>> column_roles(table, sensitive="sex")["role"].to_dict()
     {'id': 'left out', 'sex': 'protected', 'pay': 'feature'}
     """
-    tidy = read_table(table)
+    tidy, label = read_table(table), label or None
     named = {"protected": sensitive, "label": label, "image": image_column, "person": person}
     named["left out"] = ignore
     if keep is not None:  # with no other label, the audits judge this one
@@ -65,10 +68,25 @@ def column_roles(
     if not features:
         unread |= {name: "not needed" for name in tidy if name not in roles}
     given = {find_column(tidy, name): kind for name, kind in (types or {}).items()}
+    protected = [name for name in roles if roles[name] == "protected"]
+    free = [name for name in tidy if given.get(name) not in _USABLE]
+    keys = [name for name in free if roles.get(name, "left out") == "left out"]
+    if person is None and (key := person_column(tidy, protected, keys)):
+        roles[key], unread[key] = "person", KEY
+    if features:
+        people = [name for name in roles if roles[name] == "person"]
+        one_each = tidy.drop_duplicates(people) if people else tidy
+        for name, z in copies(one_each, protected, [n for n in free if n not in roles]).items():
+            unread[name] = f"{COPY} {z}"
     found = column_types(tidy, given | dict.fromkeys(unread, "identifier"))
     for name, reason in unread.items():
         found.loc[name, ["type", "reason"]] = ["", reason]
     found.attrs["notes"] = notes_on([name for name in tidy if name not in unread], tidy, found)
+    found.attrs["notes"] += [
+        Note(f"is {reason}, so it is no input; to keep it, give its type", "type", name)
+        for name, reason in unread.items()
+        if reason.startswith((COPY, KEY))
+    ]
     usable = found["type"].isin(_USABLE)
     found.insert(0, "role", [roles.get(n, "feature" if usable[n] else "left out") for n in tidy])
 
@@ -113,6 +131,7 @@ class Data:
             Its ``rows`` are their places in the table.
         held_out: The same, for the rows to audit.
         labels: The label and the kept label, by name, for the training rows.
+        held_out_labels: The same, for the rows to audit. A class has one number on both sides.
     """
 
     table: pd.DataFrame
@@ -120,6 +139,7 @@ class Data:
     train: Sensitive
     held_out: Sensitive
     labels: dict[str, Column]
+    held_out_labels: dict[str, Column]
 
 
 def read(
@@ -134,11 +154,14 @@ def read(
     table = with_numbers(table, columns["type"].replace("", "identifier").to_dict())
     protected, given = with_role(columns, "protected"), columns["reason"] == "given"
     judged = table[list(with_role(columns, "label", "kept label"))]
+    person = next((table[name] for name in with_role(columns, "person")), None)
+    if person is not None and columns["reason"][person.name] == KEY:
+        person = person_keys(person)
     typed = read_sensitive(
         table[list(protected)],
         len(table),
         types={name: kind for name, kind in protected.items() if kind in _USABLE or given[name]},
-        person=next((table[name] for name in with_role(columns, "person")), None),
+        person=person,
         drop_blank=drop_blank,
         beside=[judged],
     )
@@ -146,7 +169,9 @@ def read(
     train, _, held = split_by_person(
         typed.people,
         np.random.default_rng([seed, 5]),
-        held_out=None if held_out is None else as_mask(held_out, len(table))[typed.rows],
+        held_out=None
+        if held_out is None
+        else as_mask("held_out", held_out, len(table))[typed.rows],
         rows=min(max(round(HELD_OUT * len(typed.rows)), FEWEST), MOST_HELD_OUT),
     )
     if min(len(train), len(held)) < FEWEST:
@@ -160,8 +185,8 @@ def read(
     ]
     for column in (*typed.columns, *labels):
         _check_both_sides(column, train, held)
-    kept = {label.name: label.take(train) for label in labels}
-    return Data(table, columns, typed.take(train), typed.take(held), kept)
+    sides = ({y.name: replace(y, values=y.values[rows]) for y in labels} for rows in (train, held))
+    return Data(table, columns, typed.take(train), typed.take(held), *sides)
 
 
 def _check_both_sides(column: Column, train: np.ndarray, held: np.ndarray) -> None:

@@ -4,26 +4,28 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from fare_lib.auditing import AuditReport
 from fare_lib.auditing.charts import BLUE, ORANGE
-from fare_lib.auditing.findings import from_dict
-from fare_lib.auditing.summary import best_r2
+from fare_lib.auditing.findings import Verdict, from_dict
 from fare_lib.auditing.views import Report
 from fare_lib.fitting.choose import Choice
 from fare_lib.fitting.encoder import ENCODER_FILE, FittedEncoder
+from fare_lib.fitting.plan import LEAK
+from fare_lib.fitting.step import FittedStep
 from fare_lib.folders import RECORD_FILE, all_or_none, claimed
 from fare_lib.records import write_record
-from fare_lib.scoring.certificates import at_least_measured
-from fare_lib.scoring.findings import as_dict
 
 FILES = (RECORD_FILE, ENCODER_FILE, "report.html")
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class FitResult(Report):
+@dataclass(repr=False, eq=False)
+class FitResult(Report, FittedStep):
     """A finished fit. A notebook shows it as HTML, and ``print`` as text.
+
+    It can stand in a scikit-learn pipeline, as its encoder can. Neither is fitted again there.
 
     Attributes:
         encoder: A :class:`~fare_lib.fitting.FittedEncoder`.
@@ -43,6 +45,18 @@ class FitResult(Report):
 
     title = "A fitted encoder, before and after"
     template = "fitting/report.html.jinja"
+
+    @property
+    def verdict(self) -> Verdict:
+        """The outcome, with its reasons. A record of 0.1.0 can only be missed or inconclusive."""
+        return self.after.found.verdict or self.after.verdict(
+            self.choice.leak if self.choice else LEAK
+        )
+
+    @property
+    def outcome(self) -> str:
+        """``"certified"``, ``"met"``, ``"missed"`` or ``"inconclusive"``, on the held-out rows."""
+        return self.verdict.outcome
 
     @property
     def record(self) -> dict[str, Any]:
@@ -75,11 +89,11 @@ class FitResult(Report):
             self.encoder.save(encoder, overwrite=True)
             page.write_text(self.to_html(), encoding="utf-8")
 
-    def missed(self, target: float) -> dict[str, float]:
-        """Return each R² above a target, on the held-out rows, which the choice never saw."""
-        leaks = {name: best_r2(leak) for name, leak in self.after.found.attributes.items()}
-        leaks = at_least_measured(leaks, as_dict(self.after.found.certificate))
-        return {name: r2 for name, r2 in leaks.items() if r2 > target}
+    def transform(self, X: Any) -> np.ndarray:
+        return self.encoder.transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return self.encoder.get_feature_names_out()
 
     @staticmethod
     def draw_frontier(axes: Any, choice: Choice) -> None:
@@ -95,7 +109,7 @@ class FitResult(Report):
             axes.annotate(number + 1, point, (0, 9), textcoords="offset points", ha="center")
         axes.update_datalim([(0, 0), (0.05, 0.05)])
         axes.margins(0.05, 0.15)
-        axes.set_xlabel("leak (R2 of the most exposed attribute)")
+        axes.set_xlabel("leak (the highest R2)")
         axes.set_ylabel(f"kept: R2 for {choice.keep or 'the input'}"[:34])
         axes.spines[["top", "right"]].set_visible(False)
         axes.figure.set_layout_engine("constrained")

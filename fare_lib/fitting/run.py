@@ -5,19 +5,24 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from datetime import date
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fare_lib.auditing import AuditReport, audit
+from fare_lib.auditing.checksums import checksum_of, names_and_checksums
+from fare_lib.auditing.decisions import task_score
 from fare_lib.checks import check_count, check_flag
 from fare_lib.devices import training_device
 from fare_lib.files import stamp
 from fare_lib.fitting.choose import erase
+from fare_lib.fitting.drift import Moments, outline
 from fare_lib.fitting.encoder import FittedEncoder
+from fare_lib.fitting.fingerprint import Fingerprint, row_hashes
 from fare_lib.fitting.inputs import ImageReader, Standardiser
 from fare_lib.fitting.pixels import LESS_MEMORY, PixelTraining, balanced_matrix
 from fare_lib.fitting.plan import input_kind, make_plan
@@ -29,6 +34,7 @@ from fare_lib.memory import out_of_memory
 from fare_lib.numerics import without_autocast
 from fare_lib.reading.vectors import check_size, column_names, opened, read_embeddings
 from fare_lib.records import environment
+from fare_lib.scoring.copies import SEARCHED, has_near_copies
 from fare_lib.stopping import stoppable
 from fare_lib.tables.coding import TableCoding
 from fare_lib.tables.columns import find_column
@@ -36,7 +42,7 @@ from fare_lib.tables.read import read_table
 from fare_lib.tables.typed import check_order
 from fare_lib.training.callbacks import check_checkpoint
 
-#: The share of the input's variance that is kept is measured on this many training rows.
+#: What an encoder keeps, of the input and of the label, is learnt from this many training rows.
 MEASURED_ROWS = 16_000
 
 
@@ -45,7 +51,7 @@ def fit(
     table: Any,
     *,
     sensitive: str | Sequence[str],
-    label: str | None = None,
+    label: str | Literal[False] | None = None,
     images: str | Path | None = None,
     image_column: str | None = None,
     backbone: str | None = None,
@@ -73,13 +79,15 @@ def fit(
 
     The encoder reads the table's other columns, or else ``images``, or else ``embeddings``.
     Unless a method is named, ``fit`` tries LEACE, transport and cells, and takes the one that
-    keeps most within ``leak``. Images with no backbone train a network with ``kde-fare``.
-    Both audits use only rows that neither training nor that choice saw.
+    keeps most within ``leak``. Images with no backbone first train a network with ``kde-fare``.
+    Both audits use only rows that neither training nor that choice saw. Check the result's
+    ``outcome``, which is certified, met, missed or inconclusive.
 
     Args:
         table: A pandas or polars DataFrame, taken as typed, or a CSV, xlsx or Parquet file.
         sensitive: The names of the protected columns. They guide training, and are no input.
-        label: The name of a column of classes or numbers. Only the audits read it.
+        label: The name of a column of classes or numbers. Only the audits read it. A table
+            whose columns are the input needs this or ``keep``; False says that it has no label.
         images: A folder, whose files ``image_column`` names.
         backbone: ``"dinov2-small"`` or ``"resnet18"``: start from this pretrained model's frozen
             features, which is best for photographs. It is fetched from the Hugging Face hub.
@@ -96,10 +104,9 @@ def fit(
         out: A folder for ``encoder.safetensors``, ``result.json`` and ``report.html``.
         overwrite: Replace those files. They stay whole until the new ones are ready.
         person: The name of a column that says whose row it is. Training and the audits then keep
-            each person's rows together.
+            each person's rows together. By default it is any key that repeats.
         positive: The label's good outcome, as in :func:`~fare_lib.audit`.
-        leak: The largest R² to aim for, 0.1 by default. For images with no backbone, giving it
-            adds an eraser after the network.
+        leak: The target for the R² of every attribute, group, band and pair. It is 0.1 by default.
         keep: The name of a label to preserve. Without it, the input's variance is preserved.
         changes: ``method`` names one eraser: ``leace``, ``transport`` (which takes ``dimensions``)
             or ``cells`` (which take ``strength``). A backbone takes the images' ``size``. Images
@@ -109,13 +116,19 @@ def fit(
     >>> import pandas as pd
     >>> rng = np.random.default_rng(0)
     >>> people = pd.DataFrame(rng.normal(size=(100, 4)), columns=["age", "a", "b", "c"])
-    >>> result = fit(people, sensitive="age", method="leace", progress=False)
-    >>> result.encoder.embed(people[:5]).shape
-    (5, 3)
+    >>> result = fit(people, sensitive="age", label=False, method="leace", progress=False)
+    >>> result.outcome, result.encoder.network.width
+    ('inconclusive', 3)
     """
     started = time.perf_counter()
     kind = input_kind(images, image_column, backbone, embeddings)
     plan = make_plan(kind, preset, leak, keep, changes)
+    if kind == "table" and label is None and keep is None:
+        raise ValueError(
+            "name the table's label, or it would become an input like any other column: use keep= "
+            "(--keep) to preserve it, label= (--label) only to judge by it, or label=False "
+            "(--no-label) if there is none"
+        )
     check_count("seed", seed, least=0)
     seed = int(seed)
     if seed >= 2**63:
@@ -131,6 +144,7 @@ def fit(
         nullcontext() if out is None else claimed(out, "fit", FILES, overwrite=overwrite) as folder,
     ):
         # Read.
+        given = table, embeddings
         embeddings = opened(embeddings)
         vectors = None if embeddings is None else read_embeddings(embeddings)
         literal = [as_written] if isinstance(as_written, str) else list(as_written)
@@ -164,16 +178,27 @@ def fit(
                 checkpoint = folder / training.checkpoint_name()
                 check_checkpoint(checkpoint, overwrite=overwrite)
         # This comes first, so that what cannot be audited is refused before any long work.
-        before = judge(encoder.apply(unseen), data, positive=positive, seed=seed)
+        judging = {"positive": positive, "seed": seed, "unseen": _are_strangers(values, data)}
+        before = judge(encoder.apply(unseen), data, **judging)
+        task = {"before": _task_score(encoder, seen, unseen, data, seed)}
 
         # Train on pixels, erase, and judge.
         if plan.recipe:
             history = training.run(checkpoint, accelerator, progress)
-        if plan.leak is not None:
+        if plan.methods:
             kept = None if keep is None else data.labels[find_column(table, keep)]
             encoder, choice = erase(encoder, seen, data.train, kept, plan, seed, progress=progress)
-        after = judge(encoder.apply(unseen), data, positive=positive, seed=seed)
+        after = judge(encoder.apply(unseen), data, leak=plan.leak, **judging)
+        task["after"] = _task_score(encoder, seen, unseen, data, seed)
+        encoder.outcome, encoder.target = after.outcome(), plan.leak
+        encoder.fingerprint = _fingerprint(values, data)
+        encoder.moments = Moments.of(seen, int(data.train.people.max()) + 1)
 
+        files, checksums = names_and_checksums(
+            table=(given[0], table), embeddings=(given[1], vectors)
+        )
+        if images is not None:
+            files["images"], checksums["images"] = str(images), checksum_of(values.numpy())
         counts = {"train": len(seen), "held_out": len(unseen)}
         about = {
             **stamp("fit-record"),
@@ -182,6 +207,10 @@ def fit(
             "seed": seed,
             "recipe": plan.recipe and asdict(plan.recipe),
             "backbone": backbone,
+            "changes": {name: str(value) for name, value in changes.items()},
+            "files": files,
+            "checksums": checksums,
+            "task": task if task["after"] is not None else None,
             "rows": counts | {"dropped": len(table) - sum(counts.values())},
             "notes": list(map(str, columns.attrs["notes"])),
             "dimensions": encoder.network.width,
@@ -224,15 +253,40 @@ def code_images(
     return replace(encoder, reader=reader), values
 
 
-def judge(h: np.ndarray, data: Data, *, positive: Any = None, seed: int = 0) -> AuditReport:
+def judge(h: np.ndarray, data: Data, *, unseen: bool = True, **options: Any) -> AuditReport:
     """Audit ``(n, d)`` features of the held-out rows."""
     labels, types = None, {}
     for name in with_role(data.columns, "label"):
         labels = data.table[name].iloc[data.held_out.rows]
         types[name] = "categorical" if data.labels[name].categories else "continuous"
-    return audit(
-        h, sensitive=data.held_out, labels=labels, types=types, positive=positive, seed=seed
-    )
+    return audit(h, sensitive=data.held_out, labels=labels, types=types, unseen=unseen, **options)
+
+
+def _are_strangers(values: Tensor, data: Data) -> bool:
+    """Say whether the held-out people differ from those of training. Near-copies say otherwise."""
+    if data.train.person is not None:
+        return True
+    rows = outline(values[data.train.rows[:SEARCHED]]).numpy()
+    return not has_near_copies(rows, data.train.take(slice(SEARCHED)).columns)
+
+
+def _task_score(
+    encoder: FittedEncoder, seen: Tensor, unseen: Tensor, data: Data, seed: int
+) -> float | None:
+    """The label's held-out AUC, or R², under a strong model of the encoder's output."""
+    name = next(iter(with_role(data.columns, "label")), None)
+    if name is None:
+        return None
+    learnt = replace(data.labels[name], values=data.labels[name].values[:MEASURED_ROWS])
+    h, new = encoder.apply(seen[:MEASURED_ROWS]), encoder.apply(unseen)
+    return task_score(h, learnt, new, data.held_out_labels[name], seed)
+
+
+def _fingerprint(values: Tensor, data: Data) -> Fingerprint:
+    """Know rows by their person, or else by their image's name, or else by their values."""
+    column = next(chain(with_role(data.columns, "person"), with_role(data.columns, "image")), None)
+    hashes = row_hashes(values if column is None else data.table[column])
+    return Fingerprint.of(hashes[data.train.rows], hashes[data.held_out.rows], column)
 
 
 def _kept_variance(encoder: FittedEncoder, seen: Tensor, data: Data) -> float:

@@ -5,7 +5,8 @@ a bound fails with a probability of at most ``risk``. The auditing chapter deriv
 certificate holds those of every attribute, and shares the risk between them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import norm
 
 from fare_lib.files import stamp
+from fare_lib.scoring.questions import about_pairs, bands_of, groups_of
 from fare_lib.tables.attributes import Column
 
 #: With fewer rows than this to a cell, noise alone makes the bounds wide.
@@ -41,7 +43,8 @@ def r2_bound(cells: np.ndarray, z: np.ndarray, risk: float) -> tuple[float, floa
     influence = ((1 - r2) * total - left) / total.mean()
     spread = max(influence.std() / (2 * np.sqrt(r2) or np.inf), 1 - r2) / np.sqrt(len(z))
     unseen = np.log(1 / risk) * total.max() / total.sum()
-    return r2, min(float((np.sqrt(r2) + max(norm.isf(risk), 0) * spread) ** 2 + unseen), 1.0)
+    bound = float((np.sqrt(r2) + max(norm.isf(risk), 0) * spread) ** 2 + unseen)
+    return r2, min(bound, 1.0) if len(z) >= FEW_ROWS else 1.0
 
 
 def parity_bound(cells: np.ndarray, groups: np.ndarray, risk: float) -> tuple[float, float]:
@@ -73,19 +76,16 @@ def certificate(
     """Return a certificate's content, from one of these ``rows`` for each person."""
     rows = np.random.default_rng([0, 6]).permutation(rows)
     rows = np.sort(rows[~pd.Series(people[rows]).duplicated()])
-    cells, found, doubts = cells[rows], {}, []
+    cells, attributes, doubts = cells[rows], [z.take(rows) for z in attributes], []
     count = len(np.unique(cells))
-    risk = (1 - confidence) / sum(1 + bool(z.categories) for z in attributes)
     if len(rows) < ROWS_A_CELL * count:
         doubts.append(
             f"{count:,} cells are too many for {len(rows):,} rows, so the bounds are wide. "
             f"Use fewer cells, or at least {ROWS_A_CELL * count:,} rows."
         )
-    for whole in attributes:
-        z = whole.take(rows)
+    for z in attributes:
         if np.ptp(z.values) == 0:
             raise ValueError(f"column {z.name!r} has one value in the rows to certify")
-        found[z.name] = _bounds(cells, z, risk)
         if z.categories is None:
             continue
         if z.absent:
@@ -93,46 +93,66 @@ def certificate(
         size, name = min(zip(np.bincount(z.values), z.categories, strict=True))
         if size < max(FEW_ROWS, 10 * count) and len(rows) >= ROWS_A_CELL * count:
             doubts.append(
-                f"{z.name}: group {name!r} has only {size:,} rows for {count:,} cells, so the "
-                "bound on parity is wide."
+                f"{z.name}: group {name!r} has only {size:,} rows for {count:,} cells, so its "
+                "bounds are wide."
             )
-    sizes = {"rows": len(rows), "cells": count, "confidence": float(confidence)}
-    return {**stamp("certificate"), **sizes, "attributes": found, "warnings": doubts}
+
+    # The largest of several bounds fails only if the largest true value's does: it is one risk.
+    pairs = {f"{a.name} & {b.name}": pair.targets for a, b, pair in about_pairs(attributes)}
+    statements = sum(2 + (len(z.categories or ()) > 2) for z in attributes) + len(pairs)
+    risk = (1 - confidence) / statements
+    return {
+        **stamp("certificate"),
+        "rows": len(rows),
+        "cells": count,
+        "confidence": float(confidence),
+        "attributes": {z.name: _bounds(cells, z, risk) for z in attributes},
+        "pairs": {name: _highest(cells, [(name, pairs[name])], risk) for name in pairs},
+        "warnings": doubts,
+    }
 
 
-def _bounds(cells: np.ndarray, z: Column, risk: float) -> dict[str, str | float]:
-    r2, r2_at_most = r2_bound(cells, z.matrix(every_category=True), risk)
-    found = {"r2": r2, "r2_at_most": r2_at_most if len(cells) >= FEW_ROWS else 1.0}
+def _bounds(cells: np.ndarray, z: Column, risk: float) -> dict[str, Any]:
+    """Bound a number's ranks, and never its values, which a few unseen people could decide."""
+    r2, r2_at_most = r2_bound(cells, z.ranked().matrix(every_category=True), risk)
+    found: dict[str, Any] = {"r2": r2, "r2_at_most": r2_at_most}
+    sets = bands_of(z, tails=False) if z.categories is None else groups_of(z)
+    parts = ((name, sets.holds[sets.piece, j, None]) for j, name in enumerate(sets.names))
     if z.categories is None:
+        codes = z.as_codes()
+        as_codes = [(f"{z.name} as codes", codes.matrix())] if codes else []
+        if sets.names or codes:
+            found["part"] = _highest(cells, chain(parts, as_codes), risk)
         return {"type": "continuous", **found}
+    if len(z.categories) > 2:
+        found["part"] = _highest(cells, parts, risk)
     parity, parity_at_most = parity_bound(cells, z.values, risk)
     return {"type": "categorical", **found, "parity": parity, "parity_at_most": parity_at_most}
 
 
-def at_least_measured(leaks: dict[str, float], found: dict[str, Any] | None) -> dict[str, float]:
-    """Raise each probe's R² to that of the cells' own means, if there is a certificate.
-
-    Those means are the best probe of all, and they use every row. Their R² is adjusted for the
-    number of cells, since each one explains a little by chance.
-    """
-    if not found:
-        return leaks
-    unfitted = (found["rows"] - 1) / max(found["rows"] - found["cells"], 1)
-    return {
-        name: max(r2, 1 - (1 - found["attributes"].get(name, {"r2": 0})["r2"]) * unfitted)
-        for name, r2 in leaks.items()
-    }
+def _highest(
+    cells: np.ndarray, quantities: Iterable[tuple[str, np.ndarray]], risk: float
+) -> dict[str, Any]:
+    bounds = ((name, *r2_bound(cells, values, risk)) for name, values in quantities)
+    name, r2, r2_at_most = max(bounds, key=lambda found: found[2])
+    return {"name": name, "r2": r2, "r2_at_most": r2_at_most}
 
 
 def promises(found: dict[str, Any]) -> Iterator[str]:
-    """Say in a sentence what is certified of each attribute. Bounds are rounded up."""
-    for name, bounds in found["attributes"].items():
-        text = f"{name}, certified at {100 * found['confidence']:g}% confidence: no probe can "
-        text += f"recover more than {rounded_up(bounds['r2_at_most']):.1%} of its variance"
+    """Say in a sentence what is certified of each attribute and pair. Bounds are rounded up."""
+    opening = "{}, certified at {:g}% confidence: no probe can recover more than {:.1%} of "
+    for name, bounds in (found["attributes"] | found.get("pairs", {})).items():
+        text = opening.format(name, 100 * found["confidence"], rounded_up(bounds["r2_at_most"]))
+        is_ranked = bounds.get("type") == "continuous" and found["format_version"] > 1
+        whose = "their interaction" if "type" not in bounds else "its ranks" if is_ranked else None
+        text += f"the variance of {whose}" if whose else "its variance"
+        if "part" in bounds:
+            part = "band" if is_ranked else "group against the rest"
+            text += f", or {rounded_up(bounds['part']['r2_at_most']):.1%} for any one {part}"
         if "parity_at_most" in bounds:
             gap = 100 * rounded_up(bounds["parity_at_most"])
             text += f", and no classifier can have a parity gap above {gap:.1f} points"
-        yield text + "."
+        yield text + (". Its values themselves are not certified." if is_ranked else ".")
 
 
 def rounded_up(bound: float) -> float:

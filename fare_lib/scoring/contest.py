@@ -4,79 +4,49 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import combinations
 from typing import NamedTuple, TypeVar
 from warnings import catch_warnings
 
 import numpy as np
 import torch
-from scipy.optimize import nnls
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
 
 from fare_lib.checks import check_choice
+from fare_lib.scoring.blending import Guesses, blend
 from fare_lib.scoring.families import FAMILIES
+from fare_lib.scoring.kernel_ridge import FEWEST_ROWS, KernelRidge, affordable_rows, fit_with_metric
 from fare_lib.scoring.probe_network import BATCH, fit_network
-from fare_lib.scoring.whitening import Features, View, chunks
+from fare_lib.scoring.ridge import Ridge
+from fare_lib.scoring.whitening import Features, Predictor, View, chunks
 
-Predictor = Callable[[View], np.ndarray]
 Result = TypeVar("Result")
 
 #: Choices are made on at most this many tuning rows.
 TUNING_ROWS = 4096
 #: scikit-learn's families compete on this many values, and the winner trains again on more.
 CONTEST_VALUES, WINNER_VALUES, MOST_ROWS = 2_000_000, 8_000_000, 100_000
-#: The share of the tuning error that a member of a family must remove.
-WORTHWHILE = 0.002
 #: A family's second member reads at most this many independent components.
 COMPONENTS = 32
+#: A kernel learns its metric on at most this many principal components.
+METRIC_WIDTH = 128
 #: A family that adds less R² than this to the linear probe's is not worth training again.
 GAIN = 0.005
 #: Up to this width, the second network reads the standardised features beside the whitened ones.
 NARROW = 256
-#: The penalties that the linear probe chooses from.
-RIDGES = np.r_[0, np.logspace(-12, 6, 73)]
-
-
-class Ridge:
-    """The linear probe: regressions on some rows' standardised features, from one decomposition.
-
-    Plain least squares overfits when there are few rows to a dimension, and then finds nothing. So
-    this is a ridge regression, with the penalty that generalised cross-validation picks.
-    """
-
-    def __init__(self, features: Features, rows: np.ndarray) -> None:
-        self.white, self.rows, spread = features.white, rows, np.sqrt(features.variances)
-        parts = chunks(rows)
-        self.centre = sum(self.white[part].sum(0, dtype=np.float64) for part in parts) / len(rows)
-        # Whitened features keep their faint directions in float32. Their scale is put back after.
-        products = sum(self.white[part].T @ self.white[part] for part in parts) / len(rows)
-        covariance = (products - np.outer(self.centre, self.centre)) * spread * spread[:, None]
-        variances, directions = np.linalg.eigh(covariance)
-        kept = variances > 0.01 * features.variances.min(initial=np.inf)
-        self.variances = variances[kept]
-        self.basis = spread[:, None] * directions[:, kept] / np.sqrt(self.variances)
-
-    def fit(self, targets: np.ndarray) -> Predictor:
-        """Regress ``(n, k)`` targets, of which only these rows are read."""
-        mean, n = targets[self.rows].mean(0, dtype=np.float64), len(self.rows)
-        centred = np.zeros(targets.shape, np.float32)  # zeros pick the rows without a copy
-        centred[self.rows] = targets[self.rows] - mean
-        weights = self.basis.T @ (self.white.T @ centred) / n
-        shrink = self.variances / (self.variances + RIDGES[:, None])
-        explained = (shrink * (2 - shrink)) @ np.square(weights).sum(1)
-        residual = np.square(centred).sum(dtype=np.float64) / n - explained
-        freedom = 1 - (shrink.sum(1) + 1) / n
-        errors = np.where(freedom > 0.05, residual.clip(0) / freedom.clip(0.05) ** 2, np.inf)
-        slopes = (self.basis @ (shrink[errors.argmin(), :, None] * weights)).astype(np.float32)
-        return lambda new: new.white @ slopes + (mean - self.centre @ slopes)
+#: With this many narrow rows, a winning network is joined by the large one, unless R² is high.
+LARGE, MANY_ROWS, HIGH = 2, 20_000, 0.5
 
 
 class Probe(NamedTuple):
-    """The winner of a contest, the linear probe, and every family's R² on the tuning rows."""
+    """The winner of a contest, the linear probe, and every family's R² on the tuning rows.
+
+    ``helpful`` lists the members that add enough to the linear probe to be trained again.
+    """
 
     family: str
-    members: tuple[int, ...]
+    helpful: list[tuple[str, int]]
     predict: Predictor
     linear: Predictor
     tuning: dict[str, float]
@@ -86,9 +56,9 @@ class Probe(NamedTuple):
 class Contest:
     """Fits probes on the ``fit`` rows, which are in random order, and picks one on ``tune``.
 
-    A family has two members. Those of scikit-learn read the standardised features and the
+    A family has several members. Those of scikit-learn read the standardised features and the
     independent components. Their predictions are blended with the linear probe's, by weights from
-    the tuning rows, so that a family's noise cannot bury a faint leak. No other row is read.
+    the tuning rows. No other row is read.
     """
 
     features: Features
@@ -115,6 +85,12 @@ class Contest:
         with catch_warnings(action="ignore", category=ConvergenceWarning):  # any rotation will do
             return largest @ ica.fit(rows).components_.T.astype(np.float32)
 
+    @cached_property
+    def kernel(self) -> KernelRidge:
+        """The regression on the rows' directions from their mean, in the features' own units."""
+        rows = self.fit[: round(self.share * affordable_rows(self.features.standard.shape[1]))]
+        return KernelRidge(self._directions(self.features[rows]), gamma=2.0, ridge=0.3)
+
     def on_fewer_rows(self, share: float) -> "Contest":
         """Return the same contest with this share of the fitting rows."""
         fewer = replace(self, fit=self.fit[: round(share * len(self.fit))], share=share)
@@ -124,48 +100,58 @@ class Contest:
 
     def winner(self, targets: np.ndarray, families: Sequence[str] | None = None) -> Probe:
         """Return the probe that best predicts the ``(n, k)`` targets of the tuning rows."""
-        entrants: dict[str, tuple[int, ...]] = {}
+        entrants = []
         for family in FAMILIES if families is None else families:
             check_choice("family", family, tuple(FAMILIES))
             if len(self.features.variances) and targets.shape[1] <= FAMILIES[family].most_columns:
-                entrants[family] = (0, 1)
-        return self._best(targets, entrants)
+                entrants += [(family, member) for member in range(FAMILIES[family].members)]
+        return self.among(targets, entrants)
 
-    def repeat(self, targets: np.ndarray, probe: Probe) -> Probe:
-        """Fit another contest's winner on these rows, unless it added little to a linear probe."""
-        helps = probe.tuning[probe.family] - probe.tuning["linear"] > GAIN
-        return self._best(targets, {probe.family: probe.members} if helps else {})
-
-    def _best(self, targets: np.ndarray, entrants: dict[str, tuple[int, ...]]) -> Probe:
+    def among(self, targets: np.ndarray, entrants: list[tuple[str, int]]) -> Probe:
+        """Do the same with these members of these families."""
         linear, tune = self.ridge.fit(targets), self.tune[:TUNING_ROWS]
         view, known = self.features[tune], targets[self.fit]
-        base = linear(view)
-        left = (targets[tune] - base).ravel()
-        errors, blends = {"linear": left @ left}, {}
-        for family, members in entrants.items():
-            jobs = [partial(self._train, family, m, targets, linear, self.fit) for m in members]
-            models = side_by_side(*jobs) if family == "network" else [job() for job in jobs]
-            corrections = [model(view) - base[..., None] for model in models]
-            errors[family], chosen, weights = _blend(left, corrections)
-            blends[family] = {members[i]: models[i] for i in chosen}, weights
+        base, models, corrections = linear(view), dict[tuple[str, int], Predictor](), Guesses()
         total = len(tune) * (targets[tune].var(0).sum() or known.var(0).sum() or 1)
-        tuning = {name: float(1 - error / total) for name, error in errors.items()}
-        best = max(tuning, key=tuning.__getitem__)
-        if best == "linear":
-            return Probe(best, (), linear, linear, tuning)
 
-        kept, weights = blends[best]
-        if best != "network" and tuning[best] - tuning["linear"] > GAIN:
-            every = np.r_[self.fit, self.tune] if self.share == 1 else self.fit
-            kept = {m: self._train(best, m, targets, linear, every, WINNER_VALUES) for m in kept}
+        def enter(*members: tuple[str, int]) -> None:
+            jobs = [partial(self._train, *member, targets, linear, self.fit) for member in members]
+            for member, model in zip(members, side_by_side(*jobs), strict=True):
+                models[member], corrections[member] = model, model(view) - base[..., None]
+
+        enter(*(member for member in entrants if member[0] == "network"))
+        for member in entrants:
+            if member not in models:
+                enter(member)
+        found = blend(targets[tune] - base, corrections, total)
+        if self._is_worth_the_large_network(found.family, found.r2):
+            enter(("network", LARGE))
+            found = blend(targets[tune] - base, corrections, total)
+        if not found.weights:
+            return Probe(found.family, [], linear, linear, found.r2)
+
+        helps = found.has_exceptions or found.r2[found.family] - found.r2["linear"] > GAIN
+        kept = {member: models[member] for member in found.weights}
+        every = np.r_[self.fit, self.tune] if self.share == 1 else self.fit
+        for member in kept:
+            if helps and FAMILIES[member[0]].learn:
+                kept[member] = self._train(*member, targets, linear, every, WINNER_VALUES)
         low, high = known.min(0), known.max(0)
 
         def predict(new: View) -> np.ndarray:
             base = linear(new)
-            guesses = np.concatenate([model(new) for model in kept.values()], axis=-1)
-            return (base + (guesses - base[..., None]) @ weights).clip(low, high)
+            steps = (
+                ((model(new) - base[..., None]) * found.weights[member]).sum(-1)
+                for member, model in kept.items()
+            )
+            return (base + sum(steps)).clip(low, high)
 
-        return Probe(best, tuple(kept), predict, linear, tuning)
+        return Probe(found.family, list(kept) if helps else [], predict, linear, found.r2)
+
+    def _is_worth_the_large_network(self, winner: str, r2: dict[str, float]) -> bool:
+        has_room = self.features.standard.shape[1] <= NARROW and len(self.fit) >= MANY_ROWS
+        is_faint = winner == "network" and r2["linear"] + GAIN < r2[winner] < HIGH
+        return has_room and is_faint and self.share == 1
 
     def _train(
         self,
@@ -176,10 +162,12 @@ class Contest:
         rows: np.ndarray,
         values: int = CONTEST_VALUES,
     ) -> Predictor:
-        """Train one of a family's two members. It gives m guesses, in an ``(n, k, m)`` array."""
+        """Train one member of a family. It gives m guesses, in an ``(n, k, m)`` array."""
         learn = FAMILIES[family].learn
+        if family == "kernel":
+            return self._kernel(targets, member)
         if learn is None:
-            return self._network(targets, linear if member else None)
+            return self._network(targets, linear if member == 1 else None, large=member == LARGE)
 
         def axes(view: View) -> np.ndarray:
             return view.white @ self.unmixing if member else view.standard
@@ -193,7 +181,20 @@ class Contest:
         model = learn(x, targets[rows], self.seed % 2**32)
         return lambda new: model(axes(new)).reshape(len(new.white), targets.shape[1], -1)
 
-    def _network(self, targets: np.ndarray, linear: Predictor | None) -> Predictor:
+    def _directions(self, view: View) -> np.ndarray:
+        return normalize(view.standard * self.features.scales)
+
+    def _kernel(self, targets: np.ndarray, member: int) -> Predictor:
+        """The first member's kernel is fixed. The others learn theirs, from two starts."""
+        if member == 0:
+            model = self.kernel.fit(targets[self.fit[: len(self.kernel.x)]])
+            return lambda new: model(self._directions(new))[..., None]
+        rows, each = self.fit[: MOST_ROWS // 5], round(self.share * FEWEST_ROWS)
+        x = self.features.white[rows, -METRIC_WIDTH:]
+        model = fit_with_metric(x, targets[rows], each, from_spread=member == 2)
+        return lambda new: model(new.white[:, -METRIC_WIDTH:])[..., None]
+
+    def _network(self, targets: np.ndarray, linear: Predictor | None, *, large: bool) -> Predictor:
         """Learn the targets from standardised features. Given the ``linear`` probe, learn what it
         leaves over instead, with whitened features, which expose directions of small variance.
         """
@@ -212,22 +213,10 @@ class Contest:
         # Few rows would mean too few steps. Smaller batches are quicker, but miss rippled leaks.
         fit = np.resize(self.fit, max(len(self.fit), round(10 * BATCH * self.share)))
         tune = self.tune[: round(self.share * TUNING_ROWS)]
-        network = fit_network(inputs(every), wanted, fit, tune, seed=self.seed, share=self.share)
+        network = fit_network(
+            inputs(every), wanted, fit, tune, seed=self.seed, share=self.share, large=large
+        )
         return lambda new: (start(new) + network(inputs(new)))[..., None]
-
-
-def _blend(left: np.ndarray, corrections: list[np.ndarray]) -> tuple[float, list[int], np.ndarray]:
-    """Fit what is left by the members' corrections. Return the error, who is in, and the weights.
-
-    Each member must cut the error by a little more than noise would, since it costs time to apply.
-    """
-    tried = [(left @ left, list[int](), np.zeros(0))]
-    for size in range(len(corrections)):
-        for chosen in combinations(range(len(corrections)), size + 1):
-            columns = np.concatenate([corrections[i] for i in chosen], -1).reshape(len(left), -1)
-            weights, norm = nnls(columns, left)
-            tried.append((norm**2, list(chosen), weights))
-    return min(tried, key=lambda found: found[0] * (1 + WORTHWHILE) ** len(found[1]))
 
 
 def predict_rows(predict: Predictor, features: Features, rows: np.ndarray) -> np.ndarray:

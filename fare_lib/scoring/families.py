@@ -1,8 +1,9 @@
 """The families of probes. To add one, write its learner here, and give it a row in ``FAMILIES``.
 
 No one family finds every leak. Networks find smooth ones in many dimensions, trees find those
-that follow a few coordinates, and nearest neighbours find those in scattered clumps. The audit,
-``fit`` and a run's ``r2_nonlinear`` all take the winner of a contest between these.
+that follow a few coordinates, nearest neighbours find those in scattered clumps, and kernel ridge
+finds what an eraser has spread thinly over many directions. The audit, ``fit`` and a run's
+``r2_nonlinear`` all take the winner of a contest between these.
 """
 
 import math
@@ -12,10 +13,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestNeighbors
 
 Learnt = Callable[[np.ndarray], np.ndarray]
 
+#: Audits and records name the set of probes that scored them. Raise this when the set changes.
+#: Set 1 was one network. Set 2 lacked the kernels, the curve and the large network.
+PROBE_SET = 3
 TREES, NEIGHBOURS = 60, (3, 10, 30)
 #: Wide rows are compared with at most this many neighbours.
 SEARCHED = 25_000
@@ -30,13 +36,15 @@ class Family(NamedTuple):
         label: What a report calls it.
         learn: Takes ``(n, d)`` features, ``(n, k)`` targets and a seed. It returns a function from
             ``(m, d)`` new rows to ``(m, k)`` guesses, or to ``(m, k, g)`` if it makes g guesses for
-            the contest to blend. The network has none: the contest trains it, to stop it early.
+            the contest to blend. The contest itself trains the two families that have none.
         most_columns: It sits out when there are more target columns than this.
+        members: The first reads standardised features, and the second independent components.
     """
 
     label: str
     learn: Callable[[np.ndarray, np.ndarray, int], Learnt] | None
     most_columns: float = math.inf
+    members: int = 2
 
 
 def _trees(x: np.ndarray, z: np.ndarray, seed: int) -> Learnt:
@@ -76,8 +84,18 @@ def _neighbours(x: np.ndarray, z: np.ndarray, seed: int) -> Learnt:
     return predict
 
 
+def _curve(x: np.ndarray, z: np.ndarray, seed: int) -> Learnt:
+    """A straight line predicts a small group poorly, even along the direction that separates it."""
+    line = Ridge(alpha=x.shape[1]).fit(x.astype(float), z).coef_.reshape(z.shape[1], -1).T
+    pairs = zip((x @ line).T, z.T, strict=True)
+    curves = [IsotonicRegression(out_of_bounds="clip").fit(*pair) for pair in pairs]
+    return lambda new: np.column_stack([c.predict(new @ line[:, j]) for j, c in enumerate(curves)])
+
+
 FAMILIES = {
+    "curve": Family("a rising curve along one direction", _curve, members=1),
     "network": Family("a neural network", None),
+    "kernel": Family("kernel ridge regression", None, members=3),
     "trees": Family("a forest of trees", _trees),
     "boosting": Family("boosted trees", _boosting, most_columns=6),  # a model for each column
     "neighbours": Family("nearest neighbours", _neighbours),

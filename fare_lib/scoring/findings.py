@@ -80,8 +80,25 @@ class GroupLeak(Significance):
 
 
 @dataclass
+class Reading(Significance):
+    """The most exposed of some quantities, such as a number's bands, under the better probe.
+
+    Each end of the ``interval`` is the highest of any of them, and one ``rising`` is enough.
+    """
+
+    name: str
+    r2: float
+    interval: list[float]
+    rising: bool
+
+
+@dataclass
 class AttributeLeak:
-    """All that is found of one attribute, whose ``type`` is continuous or categorical."""
+    """All that is found of one attribute, whose ``type`` is continuous or categorical.
+
+    ``readings`` are of its ``groups``, or of its ``ranks``, ``bands`` and ``codes``. ``too_small``
+    counts the people of each group that has too few for a probe to learn it or to be scored on it.
+    """
 
     type: str
     categories: list[str] | None
@@ -89,6 +106,8 @@ class AttributeLeak:
     nonlinear: ProbeScore
     dependence: Dependence
     groups: dict[str, GroupLeak] | None = None
+    readings: dict[str, Reading] | None = None
+    too_small: dict[str, int] | None = None
     verdict: str = "not found"
 
 

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from scipy.stats import t
 
 RESAMPLES = 500
+#: With more people than this, several are resampled together, which is quicker and as valid.
+MOST_BLOCKS = 2000
 
 
 def mean_interval(values: ArrayLike, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -36,20 +39,34 @@ def plus_minus(values: ArrayLike, spec: str = ".2f") -> str:
 
 
 def resampled_r2(
-    z: np.ndarray, predictions: list[np.ndarray], people: np.ndarray, rng: np.random.Generator
+    z: np.ndarray,
+    predictions: list[np.ndarray],
+    people: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    pooled: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the R² of m predictions of ``(n, k)`` values, and ``(draws, m)`` bootstraps of it.
 
-    ``people`` names each row's person. A draw takes all of a person's rows, or none.
+    ``people`` names each row's person. A draw takes all of a person's rows, or none. Unless they
+    are ``pooled``, the k columns are scored apart, along a last axis. A constant scores 0.
     """
-    errors = [np.square(z - guess).sum(1) for guess in predictions]
-    z, count = z - z.mean(0, dtype=np.float64), len(errors)
-    moments = np.column_stack([*errors, np.ones(len(z)), np.square(z).sum(1), z])
-    sums = pd.DataFrame(moments).groupby(people).sum().to_numpy()
-    drawn = (rng.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
-    totals = np.array([sums.sum(0), *(np.bincount(d, minlength=len(sums)) @ sums for d in drawn)])
-    means = totals / totals[:, [count]]
-    variances = means[:, count + 1] - np.square(means[:, count + 2 :]).sum(1)
-    varied = variances > 1e-9 * variances[0]
-    scores = 1 - means[varied, :count] / variances[varied, None]
-    return scores[0], scores[1:] if len(scores) > 1 else scores
+    blocks = pd.factorize(people)[0] % MOST_BLOCKS
+    add_up = csr_array((np.ones(len(z)), (blocks, np.arange(len(z)))))
+    count, centred = add_up.shape[0], z - z.mean(0, dtype=np.float64)
+    drawn = (
+        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
+    )
+    weights = np.array([np.ones(count), *drawn])
+    weights /= (weights @ np.bincount(blocks))[:, None]
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return weights @ (add_up @ values)
+
+    errors = np.stack([means(np.square(z - guess)) for guess in predictions], axis=1)
+    variances = (means(np.square(centred)) - np.square(means(centred)))[:, None]
+    if pooled:
+        errors, variances = errors.sum(-1), variances.sum(-1)
+    varied = variances > 1e-9 * variances[0] + 1e-300
+    scores = np.where(varied, 1 - errors / np.where(varied, variances, 1), 0)
+    return scores[0], scores[1:]

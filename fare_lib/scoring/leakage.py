@@ -1,16 +1,14 @@
 """How much of each attribute, each group and each pair of attributes the embeddings reveal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
 from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
-from fare_lib.scoring.contest import Contest, Predictor, Probe, predict_rows, side_by_side
+from fare_lib.scoring.contest import Contest, Probe, predict_rows, side_by_side
 from fare_lib.scoring.findings import (
     AttributeLeak,
     CurvePoint,
@@ -18,10 +16,11 @@ from fare_lib.scoring.findings import (
     GroupLeak,
     PairLeak,
     ProbeScore,
+    Reading,
     Significance,
 )
 from fare_lib.scoring.intervals import resampled_r2
-from fare_lib.scoring.probes import r_squared
+from fare_lib.scoring.questions import Question, about_pairs, about_shape, about_values
 from fare_lib.scoring.significance import (
     DEPENDENCE_ROWS,
     LEVEL,
@@ -31,77 +30,103 @@ from fare_lib.scoring.significance import (
     hsic,
     shuffled_orders,
 )
-from fare_lib.scoring.whitening import Features, chunks
+from fare_lib.scoring.whitening import Features, Predictor
 from fare_lib.tables.attributes import Column
 from fare_lib.tables.columns import MAX_CATEGORIES
 from fare_lib.tables.people import Split
 
 #: The tests shuffle at most this many people.
 SHUFFLED_ROWS = 30_000
-#: Pairs are probed when there are at most this many attributes.
-MOST_PAIRED = 6
 #: A score is still rising if doubling the rows adds this much, and more than noise.
 RISE = 0.01
-#: If two attributes each have this R², their pair can add little news, and only trees probe it.
-PLAIN_LEAK = 0.1
+#: If attributes have this R², their bands or pair can add little news, so fewer families probe it.
+PLAIN_LEAK, QUICK_FAMILIES = 0.3, ("kernel", "trees")
+#: A group needs this many people among the probes' rows, and as many among the scored ones.
+FEW_PEOPLE = 10
 
 
 class Examination:
     """Probes and tests on one split. ``people`` numbers each row's person, and none straddles it.
 
     Scores use every held-out row, and resample whole people. Tests use one row of each person.
+    A question's *guesses* are the held-out predictions of the linear probe, of the winner with a
+    quarter and a half of the rows, and of the winner itself.
     """
 
     def __init__(self, features: Features, split: Split, people: np.ndarray, seed: int) -> None:
-        self.features, self.split, self.people = features, split, people[split.test]
+        self.features, self.split, self.people = features, split, people
         self.contest, self.tests = Contest(features, split.fit, split.tune, seed), Tests()
-        self.held_out = [features[part] for part in chunks(split.test)]
         self.rng = np.random.default_rng([seed, 1])
-        self.tested = np.flatnonzero(~pd.Series(self.people).duplicated())[:SHUFFLED_ROWS]
+        self.tested = np.flatnonzero(~pd.Series(people[split.test]).duplicated())[:SHUFFLED_ROWS]
         self.orders = shuffled_orders(len(self.tested), self.rng)
         self.smaller = [self.contest.on_fewer_rows(share) for share in (0.25, 0.5)]
 
     def run(self, attributes: list[Column]) -> tuple[dict[str, AttributeLeak], dict[str, PairLeak]]:
         """Return what is found of each attribute and of each pair, with a ``verdict``."""
         found, pairs = {z.name: self._attribute(z) for z in attributes}, {}
-        for a, b in combinations(attributes, 2) if len(attributes) <= MOST_PAIRED else ():
-            targets = _interaction(a, b, self.split)
-            if targets is not None:
-                is_plain = min(found[z.name].nonlinear.r2 for z in (a, b)) > PLAIN_LEAK
-                probe = self.contest.winner(targets, ["trees"] if is_plain else None)
-                scores = self._scores(targets, probe, self._predictions(probe))
-                pairs[f"{a.name} & {b.name}"] = PairLeak([a.name, b.name], *scores)
+        for a, b, question in about_pairs(attributes):
+            least = min(found[z.name].nonlinear.r2 for z in (a, b))
+            scores = self._scores(question.targets, *self._ask(question, known=least))
+            pairs[f"{a.name} & {b.name}"] = PairLeak([a.name, b.name], *scores)
 
         self.tests.adjust()
         for leak in found.values():
-            groups = (leak.groups or {}).values()
+            groups, readings = (leak.groups or {}).values(), (leak.readings or {}).values()
             for group in groups:
                 group.exposed = group.adjusted_p <= LEVEL
-            leak.verdict = _verdict(leak.linear, leak.nonlinear, leak.dependence, *groups)
+            for reading in readings if groups else ():
+                reading.adjusted_p = min(group.adjusted_p for group in groups)
+            tests = leak.linear, leak.nonlinear, leak.dependence, *groups, *readings
+            leak.verdict = _verdict(*tests)
         for pair in pairs.values():
             pair.verdict = _verdict(pair.linear, pair.nonlinear)
         return found, pairs
 
     def _predict(self, predict: Predictor) -> np.ndarray:
-        return np.concatenate([predict(part) for part in self.held_out])
+        return predict_rows(predict, self.features, self.split.test)
 
-    def _predictions(self, probe: Probe) -> list[np.ndarray]:
-        return [self._predict(probe.linear), self._predict(probe.predict)]
+    def _ask(self, question: Question, known: float = 0.0) -> tuple[Probe, list[np.ndarray]]:
+        """Hold the contest, and return its guesses. An R² of ``known`` is found already."""
+        targets = question.targets
+        probe = self.contest.winner(targets, QUICK_FAMILIES if known > PLAIN_LEAK else None)
+        fewer = side_by_side(*(partial(c.among, targets, probe.helpful) for c in self.smaller))
+        probes = [probe.linear, *(one.predict for one in fewer), probe.predict]
+        return probe, [self._predict(one) for one in probes]
 
     def _attribute(self, z: Column) -> AttributeLeak:
-        targets = _targets(z, self.split)
-        probe = self.contest.winner(targets)
-        predictions = self._predictions(probe)
-        linear, best = self._scores(targets, probe, predictions)
-        best.curve, best.rising = self._curve(targets, probe, predictions[1])
-        dependence = self._dependence(z)
+        check_varies(z, self.split)
+        question = about_values(z, self.split.fit)
+        probe, guesses = self._ask(question)
+        linear, best = self._scores(question.targets, probe, guesses)
+        found = AttributeLeak("continuous", None, linear, best, self._dependence(z))
         if z.categories is None:
-            return AttributeLeak("continuous", None, linear, best, dependence)
+            question = about_shape(z)
+            guesses = self._ask(question, known=best.r2)[1]
+        found.readings = take_readings(question, guesses, self.split, self.people, self.rng)
+        if z.categories is None:
+            for kind, (weights, _) in question.readings.items():
+                own = weights.any(1)
+                truth = question.targets[self.split.test][:, own]
+                self.tests.add(found.readings[kind], self._shuffled(truth, guesses[-1][:, own]))
+            return found
+
+        both = [guesses[0], guesses[-1]]
         if len(z.categories) == 2:
-            predictions = [np.hstack([1 - guess, guess]) for guess in predictions]
-        groups = self._groups(z.categories, z.values[self.split.test], predictions, [linear, best])
-        categories = [*z.categories, *z.absent]
-        return AttributeLeak("categorical", categories, linear, best, dependence, groups)
+            both = [np.hstack([1 - guess, guess]) for guess in both]
+        found.groups = self._groups(z.categories, z.values[self.split.test], both, [linear, best])
+        found.type, found.categories = "categorical", [*z.categories, *z.absent]
+        found.too_small = self._too_small(z, z.categories)
+        return found
+
+    def _too_small(self, z: Column, names: list[str]) -> dict[str, int]:
+        fit, tune, test = (
+            np.bincount(
+                z.values[rows][~pd.Series(self.people[rows]).duplicated()], None, len(names)
+            )
+            for rows in self.split
+        )
+        small = np.flatnonzero(np.minimum(fit, test) < FEW_PEOPLE)
+        return {names[code]: int((fit + tune + test)[code]) for code in small}
 
     @cached_property
     def _dependence_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,33 +142,38 @@ class Examination:
         return found
 
     def _scores(
-        self, targets: np.ndarray, probe: Probe, predictions: list[np.ndarray]
+        self, targets: np.ndarray, probe: Probe, guesses: list[np.ndarray]
     ) -> tuple[ProbeScore, ProbeScore]:
         """Both probes' R², with its interval, and against the same predictions when shuffled."""
         truth, found = targets[self.split.test].astype(np.float64), []
-        scores, draws = resampled_r2(truth, predictions, self.people, self.rng)
-        values, codes = np.unique(truth[self.tested], axis=0, return_inverse=True)
-        for guess, r2, drawn in zip(predictions, scores, draws.T, strict=True):
-            shuffled = _shuffled_r2(values, codes.ravel(), guess[self.tested], self.orders)
-            interval = np.quantile(drawn, [0.025, 0.975]).clip(0).tolist()
-            chance = max(chance_level(shuffled), 0.0) if len(values) > 1 else 0.0
-            found.append(ProbeScore(max(float(r2), 0.0), interval, chance))
+        scores, draws = resampled_r2(truth, guesses, self.people[self.split.test], self.rng)
+        scores, draws = scores.clip(0), draws.clip(0)
+        for place in (0, -1):
+            shuffled = self._shuffled(truth, guesses[place])
+            interval = np.quantile(draws[:, place], [0.025, 0.975]).tolist()
+            chance = (
+                max(chance_level(shuffled), 0.0) if np.ptp(truth[self.tested], 0).any() else 0.0
+            )
+            found.append(ProbeScore(float(scores[place]), interval, chance))
             self.tests.add(found[-1], shuffled)
         linear, best = found
+        rows = [len(contest.fit) for contest in (*self.smaller, self.contest)]
         best.family, best.tuning = probe.family, probe.tuning
+        best.curve = list(map(CurvePoint, rows, scores[1:].tolist()))
+        best.rising = _is_rising(scores, draws)
         return linear, best
 
-    def _curve(
-        self, targets: np.ndarray, probe: Probe, final: np.ndarray
-    ) -> tuple[list[CurvePoint], bool]:
-        """Score the winning family with a quarter and a half of the rows. Is it still rising?"""
-        fewer = side_by_side(*(partial(c.repeat, targets, probe) for c in self.smaller))
-        predictions = [*(self._predict(one.predict) for one in fewer), final]
-        scores, draws = resampled_r2(targets[self.split.test], predictions, self.people, self.rng)
-        rows = [len(contest.fit) for contest in (*self.smaller, self.contest)]
-        scores, gains = scores.clip(0), np.diff(draws.clip(0))[:, -1]
-        rising = scores[2] - scores[1] > RISE and np.quantile(gains, 0.05) > 0
-        return list(map(CurvePoint, rows, scores.tolist())), bool(rising)
+    def _shuffled(self, truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """Return the R² of the held-out ``guess``, for each order of the true rows."""
+        values, codes = np.unique(truth[self.tested].astype(float), axis=0, return_inverse=True)
+        codes, guess, orders = codes.ravel(), guess[self.tested].astype(float), self.orders
+        if len(values) <= MAX_CATEGORIES:  # looking products up is quicker than making them
+            products, rows = guess @ values.T, np.arange(len(guess))
+            overlap = np.array([products[rows, codes[order]].sum() for order in orders])
+        else:
+            overlap = np.array([np.vdot(guess, values[codes[order]]) for order in orders])
+        errors = np.square(values[codes]).sum() + np.square(guess).sum() - 2 * overlap
+        return 1 - errors / (len(guess) * values[codes].var(0).sum() or np.inf)
 
     def _groups(
         self,
@@ -179,47 +209,67 @@ class Examination:
         return groups
 
 
-def strongest_r2(contest: Contest, z: Column, split: Split) -> float:
-    """Return the winning probe's score alone, which is quicker than a whole examination."""
-    targets = _targets(z, split)
-    predicted = predict_rows(contest.winner(targets).predict, contest.features, split.test)
-    return max(r_squared(targets[split.test], predicted), 0.0)
+def quick_readings(
+    contest: Contest, attributes: list[Column], split: Split, people: np.ndarray
+) -> Iterator[Reading]:
+    """Yield an examination's scores, with no tests or curves. Attributes' values come first."""
+
+    def questions() -> Iterator[tuple[str | None, Question]]:
+        yield from ((z.name, about_values(z, split.fit)) for z in attributes)
+        yield from ((None, about_shape(z)) for z in attributes if z.categories is None)
+        yield from ((f"{a.name} & {b.name}", pair) for a, b, pair in about_pairs(attributes))
+
+    rng = np.random.default_rng([contest.seed, 1])
+    for name, question in questions():
+        probe = contest.winner(question.targets)
+        guesses = [
+            predict_rows(p, contest.features, split.test) for p in (probe.linear, probe.predict)
+        ]
+        if name is not None:
+            truth = question.targets[split.test]
+            scores, draws = resampled_r2(truth, guesses, people[split.test], rng)
+            yield _reading([name], scores[:, None], draws[..., None])
+        yield from take_readings(question, guesses, split, people, rng).values()
 
 
-def _targets(z: Column, split: Split) -> np.ndarray:
-    """Return ``(n, k)`` numbers. Two categories need one column."""
+def take_readings(
+    question: Question,
+    guesses: list[np.ndarray],
+    split: Split,
+    people: np.ndarray,
+    rng: np.random.Generator,
+) -> dict[str, Reading]:
+    """Score each kind of reading by the first and the last of the held-out ``guesses``."""
+    found = {}
+    for kind, (weights, names) in question.readings.items():
+        weights = weights.astype(np.float32)
+        truth, *guessed = (part @ weights for part in (question.targets[split.test], *guesses))
+        scores, draws = resampled_r2(truth, guessed, people[split.test], rng, pooled=False)
+        found[kind] = _reading(names, scores, draws)
+    return found
+
+
+def _reading(names: list[str], scores: np.ndarray, draws: np.ndarray) -> Reading:
+    scores, draws = scores.clip(0), draws.clip(0)
+    best = scores[[0, -1]].max(0)
+    ends = np.quantile(draws[:, [0, -1]], [0.025, 0.975], axis=0).max((1, 2))
+    rising = len(scores) > 2 and _is_rising(scores, draws)
+    return Reading(names[best.argmax()], float(best.max()), ends.tolist(), rising)
+
+
+def check_varies(z: Column, split: Split) -> None:
+    """Refuse an attribute that a probe could not learn, or could not be scored on."""
     for rows, role in ((split.fit, "fitting"), (split.test, "held-out")):
         if np.ptp(z.values[rows]) == 0:
             raise ValueError(f"column {z.name!r} has one value in the {role} rows; more are needed")
-    return z.standardised(split.fit) if z.categories is None else z.matrix().astype(np.float32)
 
 
-def _interaction(a: Column, b: Column, split: Split) -> np.ndarray | None:
-    """Return the part of a pair's groups that neither explains alone, if it can be probed."""
-    both = np.column_stack([a.grouped()[0], b.grouped()[0]])
-    cells, codes = np.unique(both, axis=0, return_inverse=True)
-    if len(cells) > MAX_CATEGORIES:
-        return None
-    codes, alone = codes.ravel(), np.hstack([pd.get_dummies(c, dtype=float) for c in cells.T])
-    root = np.sqrt(np.bincount(codes[split.fit], minlength=len(cells)) + 0.5)[:, None]
-    residuals = null_space((root * alone).T)
-    directions, spreads, _ = np.linalg.svd(residuals @ (residuals * root).T / root)
-    targets = (directions * spreads)[codes, : residuals.shape[1]].astype(np.float32)
-    varies = all(targets[rows].var(0).sum() > 1e-9 for rows in (split.fit, split.test))
-    return targets if varies else None  # otherwise one attribute decides the other
-
-
-def _shuffled_r2(
-    values: np.ndarray, codes: np.ndarray, guess: np.ndarray, orders: np.ndarray
-) -> np.ndarray:
-    """Return the R² of ``guess`` for each order of the true rows, which are ``values[codes]``."""
-    if len(values) <= MAX_CATEGORIES:  # looking products up is quicker than making them
-        products, rows = guess @ values.T, np.arange(len(guess))
-        overlap = np.array([products[rows, codes[order]].sum() for order in orders])
-    else:
-        overlap = np.array([np.vdot(guess, values[codes[order]]) for order in orders])
-    errors = np.square(values[codes]).sum() + np.square(guess).sum() - 2 * overlap
-    return 1 - errors / (len(guess) * values[codes].var(0).sum() or np.inf)
+def _is_rising(scores: np.ndarray, draws: np.ndarray) -> bool:
+    """Say whether the highest score of the last guess clearly beats that of the one before."""
+    scores = scores.reshape(len(scores), -1).max(-1)
+    draws = draws.reshape(*draws.shape[:2], -1).max(-1)
+    is_clear = np.quantile(draws[:, -1] - draws[:, -2], 0.05) > 0
+    return bool(scores[-1] - scores[-2] > RISE and is_clear)
 
 
 def _verdict(*tests: Significance) -> str:

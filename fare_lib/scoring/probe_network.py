@@ -23,6 +23,10 @@ from fare_lib.numerics import seeded_weights, without_autocast
 ROUNDS, STEPS, BATCH = 30, 80, 256
 HIDDEN_WIDTHS = (256, 64)
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.7
+#: The same for the large network, which suits faint leaks in many rows.
+LARGE_STEPS, LARGE_BATCH = 320, 512
+LARGE_WIDTHS = (512, 256)
+LARGE_RATE, LARGE_DECAY = 3e-3, 0.1
 
 
 @torch.inference_mode()
@@ -35,10 +39,12 @@ def fit_network(
     *,
     seed: int,
     share: float = 1.0,
+    large: bool = False,
 ) -> "Regressor":
     """Regress ``(n, k)`` targets on the ``kept`` rows; return the round best on ``held`` rows.
 
-    A round may take only this ``share`` of its usual most steps.
+    A round may take only this ``share`` of its usual most steps. The ``large`` network is wider,
+    and decays less. Each of its rounds reads two thirds of the rows, which makes 20 epochs.
 
     >>> x, rows = np.random.default_rng(0).normal(size=(300, 1)), np.arange(300)
     >>> predict = fit_network(x, x**2, rows[:250], rows[250:], seed=0)
@@ -47,15 +53,19 @@ def fit_network(
     """
     mean, scale = targets.mean(0), targets.std(0).mean() or 1.0
     x, y = _tensor(inputs), _tensor((targets - mean) / scale)
-    network = _Network((x.shape[1], *HIDDEN_WIDTHS, y.shape[1]), seed)
+    widths, first_rate, decay, batch = HIDDEN_WIDTHS, LEARNING_RATE, WEIGHT_DECAY, BATCH
+    most = round(share * STEPS) * BATCH
+    if large:
+        widths, first_rate, decay, batch = LARGE_WIDTHS, LARGE_RATE, LARGE_DECAY, LARGE_BATCH
+        most = min(round(share * LARGE_STEPS), len(kept) * 2 // 3 // batch + 1) * batch
+    network = _Network((x.shape[1], *widths, y.shape[1]), seed)
     held_x, held_y = x[held], y[held]
 
     rng, best, least = np.random.default_rng(seed), network.values, np.inf
     for done in range(ROUNDS):
-        rate = LEARNING_RATE * (1 + math.cos(math.pi * done / ROUNDS)) / 2
-        order = rng.permutation(kept)[: round(share * STEPS) * BATCH]
-        for rows in torch.from_numpy(order).split(BATCH):
-            network.step(x.index_select(0, rows), y.index_select(0, rows), rate)
+        rate = first_rate * (1 + math.cos(math.pi * done / ROUNDS)) / 2
+        for rows in torch.from_numpy(rng.permutation(kept)[:most]).split(batch):
+            network.step(x.index_select(0, rows), y.index_select(0, rows), rate, decay)
         error = (network(held_x) - held_y).square().mean().item()
         if error < least:
             best, least = network.values.clone(), error
@@ -107,7 +117,7 @@ class _Network:
             x = silu(linear(x, *layer), inplace=True)
         return linear(x, *self.layers[-1])
 
-    def step(self, x: Tensor, y: Tensor, rate: float) -> None:
+    def step(self, x: Tensor, y: Tensor, rate: float, decay: float) -> None:
         """Take one AdamW step on the mean squared error."""
         inputs, sums = [x], []
         for layer in self.layers[:-1]:
@@ -121,6 +131,6 @@ class _Network:
                 slope = torch.ops.aten.silu_backward(slope @ weight, sums.pop())
         adamw(
             [self.values], [self.slopes], [self.mean], [self.square], [], [self.steps],
-            lr=rate, weight_decay=WEIGHT_DECAY, beta1=0.9, beta2=0.999, eps=1e-8,
+            lr=rate, weight_decay=decay, beta1=0.9, beta2=0.999, eps=1e-8,
             fused=True, amsgrad=False, maximize=False,
         )  # fmt: skip

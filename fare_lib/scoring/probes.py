@@ -3,30 +3,26 @@
 Throughout, h is ``(n, d)``, z is ``(n, k)`` and y is ``(n,)``.
 """
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
-from torch import nn
 
-from fare_lib.numerics import seeded, seeded_weights
 from fare_lib.scoring.contest import Contest
+from fare_lib.scoring.families import PROBE_SET
 from fare_lib.scoring.whitening import ROUNDING, Features, View, chunks
+from fare_lib.tables.people import split_by_person
 
 Predictor = Callable[[ArrayLike], np.ndarray]
 
 #: CCLK's probes: this many L-BFGS steps, with this multiple of the squared weights as a penalty.
 LBFGS_STEPS, PENALTY = 500, 1e-6
-LARGE_EPOCHS, LARGE_BATCH = 20, 512
 
 
 def logistic_regression(
@@ -101,14 +97,19 @@ class NonlinearProbe:
 
 
 def fit_nonlinear_probe(
-    h: ArrayLike, z: ArrayLike, *, seed: int = 0, families: Sequence[str] | None = None
+    h: ArrayLike,
+    z: ArrayLike,
+    *,
+    seed: int = 0,
+    families: Sequence[str] | None = None,
+    person: np.ndarray | None = None,
 ) -> NonlinearProbe:
     """Fit several families of probes, and return the best. :func:`~fare_lib.audit` does the same.
 
-    The ``families`` are ``network``, ``trees``, ``boosting`` and ``neighbours``. Each is blended
-    with a linear probe, and a tenth of the rows is held out to pick the blends and the winner.
-    Call the result to predict; its ``family`` names the winner. A low score is evidence that
-    little leaks, not proof.
+    The ``families`` are ``network``, ``kernel``, ``trees``, ``boosting`` and ``neighbours``. Each
+    is blended with a linear probe, and a tenth of the rows is held out to pick the blends and the
+    winner. Rows that share a number in ``person`` are held out together. Call the result to
+    predict; its ``family`` names the winner. A low score is evidence that little leaks, not proof.
 
     >>> h = np.random.default_rng(0).uniform(size=(2000, 2))
     >>> stripes = np.floor(16 * h[:, 0]) % 2
@@ -118,45 +119,11 @@ def fit_nonlinear_probe(
     h, z = _matrix(h), _matrix(z)
     if len(h) < 20:
         raise ValueError(f"the nonlinear probe needs at least 20 training rows, got {len(h)}")
-    tune, fit = np.split(np.random.default_rng(seed).permutation(len(h)), [len(h) // 10])
+    people = np.arange(len(h)) if person is None else np.unique(person, return_inverse=True)[1]
+    fit, tune, _ = split_by_person(people, np.random.default_rng(seed), tuning=0.1)
     features = Features(h, fit)
     probe = Contest(features, fit, tune, seed).winner(z, families)
     return NonlinearProbe(probe.family, features, probe.predict)
-
-
-def fit_large_probe(h: np.ndarray, z: np.ndarray, *, seed: int = 0) -> Predictor:
-    """Regress ``(n, k)`` attributes on ``(n, d)`` features, with layers of 512 and 256 units.
-
-    It is for faint leaks, when there are rows and minutes to spare. The usual network probe stops
-    after a fixed number of steps, and its strong weight decay suits few rows. This one passes over
-    every row 20 times. The last tenth of the rows picks the best epoch, so keep a sample's copies
-    next to each other.
-
-    >>> h = np.random.default_rng(0).normal(size=(3000, 1))
-    >>> fit_large_probe(h, h**2)([[-1.0], [0.0]]).round().ravel().astype(int).tolist()
-    [1, 0]
-    """
-    standardise = StandardScaler().fit(h).transform
-    mean, scale, kept = z.mean(0), z.std(0).mean() or 1.0, len(z) * 9 // 10
-    x, y = torch.tensor(standardise(h)).float(), torch.tensor((z - mean) / scale).float()
-    with seeded_weights(seed):
-        hidden = nn.Linear(x.shape[1], 512), nn.GELU(), nn.Linear(512, 256), nn.GELU()
-        network = nn.Sequential(*hidden, nn.Linear(256, y.shape[1]))
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
-    batches = max(1, kept // LARGE_BATCH)
-    rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=LARGE_EPOCHS * batches)
-
-    best, least = network, np.inf
-    for epoch in range(LARGE_EPOCHS):
-        for rows in torch.randperm(kept, generator=seeded(seed, epoch)).tensor_split(batches):
-            optimiser.zero_grad()
-            (network(x[rows]) - y[rows]).square().mean().backward()
-            optimiser.step()
-            rates.step()
-        error = (network(x[kept:]) - y[kept:]).square().mean().item()
-        if error < least:
-            best, least = copy.deepcopy(network).requires_grad_(False), error
-    return lambda new: best(torch.tensor(standardise(new)).float()).numpy() * scale + mean
 
 
 def r_squared(z: ArrayLike, predicted: ArrayLike) -> float:
@@ -173,10 +140,10 @@ def probe_all(
     """Fit every probe on the training rows, and score it on the test rows. Each is ``(h, z, y)``.
 
     Returns:
-        The two entries of a run's record that the probes give. ``probe`` names the family that
-        won. ``metrics`` holds the ``accuracy`` of the label probe, from 0 to 1; the ``mse`` of the
-        papers' probe, in z's units squared, with z's ``variance`` as its yardstick;
-        ``r2_linear`` and ``r2_nonlinear``.
+        The entries of a run's record that the probes give. ``probe`` names the family that won,
+        and ``probe_set`` numbers the set of probes. ``metrics`` holds the ``accuracy`` of the label
+        probe, from 0 to 1; the ``mse`` of the papers' probe, in z's units squared, with z's
+        ``variance`` as its yardstick; ``r2_linear`` and ``r2_nonlinear``.
 
     To probe a run's ``embeddings.npz`` again, give it the run's seed::
 
@@ -195,7 +162,7 @@ def probe_all(
         "r2_linear": r_squared(test_z, fit_linear_probe(train_h, train_z)(test_h)),
         "r2_nonlinear": r_squared(test_z, strongest(test_h)),
     }
-    return {"metrics": metrics, "probe": strongest.family}
+    return {"metrics": metrics, "probe": strongest.family, "probe_set": PROBE_SET}
 
 
 def _matrix(values: ArrayLike) -> np.ndarray:

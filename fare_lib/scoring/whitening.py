@@ -1,5 +1,6 @@
 """Whitening: turning features into uncorrelated ones of variance one."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,11 +32,15 @@ class View(NamedTuple):
     white: np.ndarray
 
 
+Predictor = Callable[[View], np.ndarray]
+
+
 class Features:
     """Standardised and whitened float32 copies of ``(n, d)`` embeddings, by the ``fit`` rows.
 
     ``variances`` holds the standardised features' variance along each whitened direction.
-    ``emphasis`` holds the columns' relative scales, if they are uncorrelated and very unequal.
+    ``scales`` holds the columns' standard deviations, as shares of their root mean square.
+    ``emphasis`` holds those too, but only if the columns are uncorrelated and very unequal.
     """
 
     def __init__(self, h: np.ndarray, fit: np.ndarray) -> None:
@@ -52,8 +57,8 @@ class Features:
         total = covariance.trace()
         # Standardising principal components whitens them. Their own scales are then a second view.
         is_white = total and self.variances.std() < 0.2 + 1.5 * np.sqrt(h.shape[1] / len(fit))
-        own = deviation / np.sqrt(total / h.shape[1]) if is_white else np.ones(1)
-        self.emphasis = own.astype(np.float32) if own.max() > 2 else None
+        self.scales = (deviation / np.sqrt(total / h.shape[1] or 1)).astype(np.float32)
+        self.emphasis = self.scales if is_white and self.scales.max() > 2 else None
         self.spread = float(np.sqrt(total / (total + mean @ mean))) if total else 0.0
         self.standard, self.white = self.view(h)
 

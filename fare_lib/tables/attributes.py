@@ -17,6 +17,8 @@ from fare_lib.tables.typed import as_frame, check_order, plain, typed_table
 MAX_ATTRIBUTES = 40
 #: Whole numbers may be codes of groups if there are this many rows for each of them.
 ROWS_A_CODE = 10
+#: An outlier lies this many times farther out than 95% of the values.
+WILD = 10.0
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,16 @@ class Column:
         if self.categories is not None:
             return self
         return replace(self, values=pd.Series(self.values).rank().to_numpy())
+
+    def tamed(self) -> Self:
+        """Clip a number's outliers, such as 9999 for an unknown age, to the others' range."""
+        if self.categories is not None:
+            return self
+        low = np.quantile(self.values, 0.05, method="higher")
+        high = np.quantile(self.values, 0.95, method="lower")
+        beyond = np.maximum(low - self.values, self.values - high)
+        usual = self.values[beyond <= WILD * (high - low or np.inf)]
+        return replace(self, values=self.values.clip(usual.min(), usual.max()))
 
     def as_codes(self) -> Self | None:
         """Read whole numbers as the codes of groups, if that is what they may be.

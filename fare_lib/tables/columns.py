@@ -17,7 +17,7 @@ TYPES = ("continuous", "categorical", "identifier", "constant")
 #: Whole numbers with at most this many values are taken for codes of categories.
 FEW = 10
 MAX_CATEGORIES = 100
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index)$|^unnamed: 0$)|[a-z](Id|ID)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index)$|^unnamed: 0$)|[a-z](Id|ID)$")
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
@@ -106,7 +106,7 @@ def _infer(name: str, values: pd.Series) -> tuple[str, str]:
     if distinct == 2:
         return "categorical", "two values"
     unique = distinct == len(values)
-    named_as_id = _ID_NAME.search(name) and (unique or distinct > 100)
+    named_as_id = ID_NAME.search(name) and (unique or distinct > 100)
     if values.dtype.kind in "iuf":
         if not np.isfinite(values).all() or (values != values.round()).any():
             return "continuous", "numbers"

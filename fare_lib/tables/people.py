@@ -57,11 +57,11 @@ def split_by_person(
     return Split(*(_rows_of(part, people, rng) for part in (fit, tune, order[is_test])))
 
 
-def as_mask(held_out: Any, rows: int) -> np.ndarray:
-    """Return a user's ``held_out`` as ``(n,)`` booleans."""
-    mask = np.asarray(plain(held_out))
+def as_mask(name: str, values: Any, rows: int) -> np.ndarray:
+    """Return a user's argument as ``(n,)`` booleans."""
+    mask = np.asarray(plain(values))
     if mask.dtype != bool or mask.shape != (rows,):
-        raise ValueError(f"held_out must be {rows:,} booleans, got {mask.dtype} {mask.shape}")
+        raise ValueError(f"{name} must be {rows:,} booleans, got {mask.dtype} {mask.shape}")
     return mask
 
 

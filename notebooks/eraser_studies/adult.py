@@ -2,13 +2,14 @@
 
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
-from fare_lib.auditing.run import strongest_leaks
+from fare_lib.auditing.run import quick_audit
 from fare_lib.data import load_adult
 from fare_lib.fitting import FittedEncoder, column_roles
 from fare_lib.fitting.pixels import balanced_matrix
@@ -85,7 +86,8 @@ def _widest_that_hides(data: Data, settings: Network, seed: int) -> FittedEncode
 
     def leaks(one: FittedEncoder) -> pd.Series:
         h = one.apply(x[:PROBED_ROWS])
-        return pd.Series(strongest_leaks(h, probed.columns, probed.people, seed))
+        values = islice(quick_audit(h, probed, seed), len(PROTECTED))
+        return pd.Series({reading.name: reading.r2 for reading in values})
 
     widths = [min(round(share * columns), columns - len(PROTECTED)) for share in SHARES]
     if settings.dimensions or not settings.strength:

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
-from fare_lib import audit, certify
+import fare_lib
+from fare_lib import audit
 from fare_lib.scoring.certificates import parity_bound, r2_bound
 from tests.auditing.luck import by_luck
 
@@ -15,10 +17,15 @@ RNG = np.random.default_rng(0)
 CELLS = RNG.integers(8, size=4000)
 SEX = np.where(RNG.random(4000) < 0.3 + CELLS / 20, "f", "m")
 AGE = 40 + CELLS + 8 * RNG.normal(size=4000)
+certify = partial(fare_lib.certify, unseen=True)
 
 
 def bounds(*given, **options):
     return certify(*given, **options).to_dict()["attributes"]
+
+
+def numbers(found):
+    return pd.json_normalize(found).select_dtypes("number").iloc[0].to_dict()
 
 
 def population(rng, groups, strength, shares=None):
@@ -80,7 +87,8 @@ def test_names_codings_and_units_do_not_matter():
     vectors = RNG.normal(size=(8, 3))[CELLS]
     for cells in (vectors, pd.Series(CELLS).map("cell {}".format), pd.Categorical(7 - CELLS)):
         found = bounds(cells, sensitive=pd.DataFrame({"sex": SEX == "f", "age": 12 * AGE}))
-        assert all(found[name] == pytest.approx(wanted[name]) for name in wanted)
+        for name in wanted:
+            assert numbers(found[name]) == pytest.approx(numbers(wanted[name]))
 
 
 def test_more_confidence_more_attributes_and_fewer_people_widen_the_bounds():
@@ -129,12 +137,12 @@ def test_mistakes_are_named(change, message):
 
 def test_an_audit_certifies_embeddings_that_take_few_values(brief):
     h = RNG.normal(size=(8, 3))[CELLS]
-    report = audit(h, sensitive={"sex": SEX})
+    report = audit(h, unseen=True, sensitive={"sex": SEX})
     found = report.to_dict()
     assert found["certificate"] == certify(h, sensitive={"sex": SEX}).to_dict()
     assert (
         "no probe can recover more than" in " ".join(str(report).split()) and not found["warnings"]
     )
-    held = audit(h, sensitive={"sex": SEX}, held_out=np.arange(4000) < 1000).to_dict()
+    held = audit(h, unseen=True, sensitive={"sex": SEX}, held_out=np.arange(4000) < 1000).to_dict()
     assert held["certificate"]["rows"] == 1000
-    assert audit(h + RNG.normal(size=h.shape), sensitive=SEX).to_dict()["certificate"] is None
+    assert audit(h + RNG.normal(size=h.shape), sensitive=SEX, unseen=True).found.certificate is None

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
+from fare_lib.scoring.probe_network import fit_network
 from fare_lib.scoring.probes import (
-    fit_large_probe,
     fit_linear_probe,
     fit_nonlinear_probe,
     fit_paper_probe,
@@ -74,10 +74,12 @@ def test_a_column_that_is_only_rounding_in_training_does_not_overflow():
     assert probe.family == "neighbours" and np.isfinite(probe(h[500:])).all()
 
 
-def test_the_large_probe_finds_a_product_of_features_and_nothing_in_noise():
+def test_the_large_network_finds_a_product_of_features_and_nothing_in_noise():
     h, product = NOISE[:, :4], 100 * NOISE[:, :1] * NOISE[:, 1:2]
+    rows = np.split(np.arange(3000), [2700])
     found, absent = (
-        r_squared(z[3000:], fit_large_probe(h[:3000], z[:3000])(h[3000:])) for z in (product, Z)
+        r_squared(z[3000:], fit_network(h, z, *rows, seed=0, large=True)(h[3000:]))
+        for z in (product, Z)
     )
     assert found > 0.9
     assert -0.05 < absent < 0.01  # what it learns of noise can only lower its score on new rows

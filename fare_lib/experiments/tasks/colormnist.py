@@ -13,8 +13,8 @@ from fare_lib.experiments.tasks.base import TASKS, Changes, Task, embed_splits, 
 from fare_lib.numerics import seeded, unit_rows
 from fare_lib.scoring.probes import (
     fit_label_probe,
-    fit_large_probe,
     fit_linear_probe,
+    fit_nonlinear_probe,
     probe_all,
     r_squared,
 )
@@ -119,7 +119,8 @@ class ColorMNISTTask(Task):
             return found
 
         def large(arrays: dict[str, np.ndarray], change: Any) -> float:
-            predict = fit_large_probe(change(h), z, seed=settings.seed)
+            digits = np.arange(len(z)) // REPAINTS
+            predict = fit_nonlinear_probe(change(h), z, seed=settings.seed, person=digits)
             return r_squared(arrays["test_z"], predict(arrays["test_h"]))
 
         fresh = None

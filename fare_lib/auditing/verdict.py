@@ -1,0 +1,116 @@
+"""The one rule by which ``audit`` and ``fit`` say whether a leak is under a target."""
+
+from collections.abc import Callable, Iterator
+from math import ceil, floor, log10
+from numbers import Real
+from typing import Any
+
+from fare_lib.auditing.findings import Audit, Verdict, Withheld
+from fare_lib.scoring.control import Control
+from fare_lib.scoring.families import PROBE_SET
+from fare_lib.scoring.findings import Reading
+from fare_lib.scoring.leakage import FEW_PEOPLE
+from fare_lib.scoring.questions import MOST_PAIRED
+
+#: The exit status of a command. An error is 1, and a mistyped flag 2.
+STATUSES = {"certified": 0, "met": 0, "missed": 3, "inconclusive": 4}
+#: The probes find a planted leak with about this many rows a dimension, divided by the target.
+ROWS_TO_FIND = 25
+#: An estimate of the rows that would settle a case stays within these multiples of those at hand.
+FEWEST_TIMES, MOST_TIMES = 2, 100
+
+
+def check_target(leak: Any) -> float:
+    """Refuse anything but an R²."""
+    if isinstance(leak, bool) or not isinstance(leak, Real) or not 0 <= float(leak) <= 1:
+        raise ValueError(f"leak is an R² from 0 to 1, such as 0.05; got {leak!r}")
+    return float(leak)
+
+
+def readings(found: Audit) -> Iterator[Reading]:
+    """Yield the better probe's score for each attribute, each of its readings, and each pair."""
+    for name, leak in (found.attributes | found.pairs).items():
+        if isinstance(leak, Withheld):
+            continue
+        both = leak.linear, leak.nonlinear
+        ends = [max(score.interval[end] for score in both) for end in (0, 1)]
+        yield Reading(name, max(score.r2 for score in both), ends, bool(leak.nonlinear.rising))
+        yield from (getattr(leak, "readings", None) or {}).values()
+
+
+def judge(found: Audit, target: float, plant: Callable[[float], Control] | None) -> Verdict:
+    """Apply the rule. ``plant`` runs the positive control, if the rows are still at hand."""
+    scores = sorted(readings(found), key=lambda reading: -reading.r2)
+    verdict = Verdict(target, "inconclusive", [], scores[0] if scores else None)
+    over = [reading for reading in scores if reading.interval[0] > target]
+    if over:
+        verdict.outcome = "missed"
+        verdict.reasons = [f"a probe recovers {_described(reading)}" for reading in over]
+        return verdict
+    verdict.reasons = list(_obstacles(found))
+    if verdict.reasons:
+        return verdict
+    if found.certificate and max(found.certificate.highest, scores[0].r2) <= target:
+        verdict.outcome = "certified"
+        return verdict
+
+    if plant:
+        verdict.control = plant(2 * target)
+    elif found.verdict and found.verdict.target <= target:
+        verdict.control = found.verdict.control  # what finds a faint leak finds a strong one
+    doubts = dict(_doubts(found, target, scores, verdict.control))
+    if doubts:
+        rows = found.rows * max(*doubts.values(), FEWEST_TIMES)
+        unit = 10 ** (floor(log10(rows)) - 1)
+        verdict.reasons, verdict.rows_needed = list(doubts), ceil(rows / unit) * unit
+    else:
+        verdict.outcome = "met"
+    return verdict
+
+
+def _obstacles(found: Audit) -> Iterator[str]:
+    """Yield what more rows of the same kind would not mend."""
+    if found.collapse.collapsed:
+        yield "the embeddings have collapsed, so they hide the attributes only by hiding everything"
+    if found.unseen is False:
+        yield "the encoder may have been trained on these rows, or on other rows of these people"
+    if found.near_copies:
+        yield "many rows seem to be the same person's, and nothing says whose they are"
+    if len(found.attributes) > MOST_PAIRED:
+        yield f"pairs are probed among at most {MOST_PAIRED} attributes; audit fewer at a time"
+    if found.probe_set != PROBE_SET:
+        yield "this audit was made with an older set of probes; audit the embeddings again"
+
+
+def _doubts(
+    found: Audit, target: float, scores: list[Reading], control: Control | None
+) -> Iterator[tuple[str, float]]:
+    """Yield what stands in the way of "met", with how many times the rows would remove it."""
+    for reading in scores:
+        margin, upper = abs(target - reading.r2), reading.interval[1]
+        if upper > target:  # an interval narrows with the square root of the rows
+            times = 2 * ((upper - reading.r2) / (margin or 1e-9)) ** 2
+            yield f"a probe may recover more: {_described(reading)}", min(times, MOST_TIMES)
+        elif reading.rising:
+            yield f"the leak is still rising with more rows: {_described(reading)}", 4
+    for name, leak in found.attributes.items():
+        for group, people in (getattr(leak, "too_small", None) or {}).items():
+            reason = (
+                f"the group {name} = {group} is too small to judge, with {people:,} of the rows"
+            )
+            yield reason, 5 * FEW_PEOPLE / people
+    if control is None:
+        yield "no leak was planted to try the probes at this target; audit the embeddings again", 1
+    elif not control.found >= control.planted / 2 > 0:
+        needed = ROWS_TO_FIND * found.dimensions / max(target, 1e-3)
+        reason = (
+            "the probes are too weak on these rows: given a planted leak with an R2 of "
+            f"{control.planted:.2g}, they found only {control.found:.2f}"
+        )
+        yield reason, needed / (found.people or found.rows)
+
+
+def _described(reading: Reading) -> str:
+    return "{}, with an R2 of {:.3f} ({:.3f}-{:.3f})".format(
+        reading.name, reading.r2, *reading.interval
+    )
