@@ -64,9 +64,16 @@ class Outcomes:
         """Return every gap of every grouping."""
         return [gap for grouping in self.groupings.values() for gap in grouping.gaps.values()]
 
-    def largest_gap(self, keys: Collection[str] = _ANY_KIND) -> NamedGap | None:
-        """Return the tables' largest gap of these kinds, which may be within chance."""
-        return max(self._named(keys), key=lambda one: one.gap.value or 0, default=None)
+    def largest_gap(
+        self, keys: Collection[str] = _ANY_KIND, *, singles: bool = False
+    ) -> NamedGap | None:
+        """Return the largest gap of these kinds, in the tables of all groupings or of ``singles``."""
+        gaps = (
+            g
+            for g in self._named(keys)
+            if not (singles and self.groupings[g.title].is_intersection)
+        )
+        return max(gaps, key=lambda one: one.gap.value or 0, default=None)
 
     def clearest_gap(self, keys: Collection[str] = _ANY_KIND) -> NamedGap | None:
         """Return the gap beyond chance whose interval starts highest, if there is one.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 
 from fare_lib import __version__
 from fare_lib.auditing import screening
@@ -45,6 +46,7 @@ LEAST_FITTING, LEAST_HELD_OUT = 20, 10
 ROWS_A_VALUE = 20
 
 
+@config_context(transform_output="default")
 def audit(
     embeddings: Any,
     *,
@@ -58,6 +60,7 @@ def audit(
     person: Any = None,
     positive: Any = None,
     threshold: float | None = None,
+    predicts: Any = None,
     leak: float | None = None,
     unseen: Any = None,
 ) -> AuditReport:
@@ -93,7 +96,8 @@ def audit(
             resampling then go by person.
         positive: The label's good outcome, such as ``"approved"``. Rates are about this class; of
             two classes, they are otherwise about the one that sorts last.
-        threshold: Scores from here upward predict the positive class. For probabilities it is 0.5.
+        threshold: Scores from here upward predict a class. For probabilities it is 0.5.
+        predicts: That class. By default it is the one whose rows clearly have the higher scores.
         leak: A target for every R². The report then opens with its outcome.
         unseen: True declares that the encoder never saw these rows, and that each is a different
             person's unless ``person`` says otherwise. Only then do embeddings with few distinct
@@ -106,7 +110,8 @@ def audit(
     (1.0, 'missed')
     """
     check_count("seed", seed, least=0)
-    _check_what_is_judged(labels, predictions, positive, threshold)
+    meaning = {"positive": positive, "threshold": threshold, "predicts": predicts}
+    _check_what_is_judged(labels, predictions, meaning)
     target = None if leak is None else check_target(leak)
     named = {"labels": labels, "predictions": predictions}
     marks = {"person": person, "held_out": held_out, "unseen": unseen}
@@ -130,7 +135,7 @@ def audit(
     judged = None
     if given:
         columns = [table.iloc[typed.rows, 0] for table in beside]
-        judged = as_judged(*columns, kind=label_type, positive=positive, threshold=threshold)
+        judged = as_judged(*columns, kind=label_type, **meaning)
     found, plant = _examine(h, typed, judged, mask, int(seed), unseen, warnings)
     found.files, found.checksums = names_and_checksums(embeddings=(embeddings, h))
     if target is not None:
@@ -287,10 +292,9 @@ def _own_types(
     return {name: kind for name, kind in given.items() if name in attributes}, given.get(label)
 
 
-def _check_what_is_judged(labels: Any, predictions: Any, positive: Any, threshold: Any) -> None:
-    about_labels = {"predictions": predictions, "positive": positive, "threshold": threshold}
-    for name, value in about_labels.items():
+def _check_what_is_judged(labels: Any, predictions: Any, meaning: dict[str, Any]) -> None:
+    for name, value in {"predictions": predictions, **meaning}.items():
         if value is not None and labels is None:
             raise ValueError(f"{name} can only be judged against labels; give those too")
-    if threshold is not None and predictions is None:
+    if meaning["threshold"] is not None and predictions is None:
         raise ValueError("a threshold cuts your own scores; give those as predictions")

@@ -28,7 +28,9 @@ def add_command(commands: Any) -> None:
     )
     arguments.add_table_flags(audit, label="a column to predict, to compare the groups")
     audit.add_argument("--prediction", metavar="COL", help="your own predictions, or scores")
-    cut = "scores from here up predict the positive class (default: 0.5 for probabilities)"
+    high = "the class that a high score means (default: the one that the labels show)"
+    audit.add_argument("--predicts", metavar="CLASS", help=high)
+    cut = "scores from here up predict that class (default: 0.5 for probabilities)"
     audit.add_argument("--threshold", type=float, metavar="X", help=cut)
     gate = "a target for the leak: the status is 3 if it is missed, and 4 if that is unclear"
     audit.add_argument("--fail-above", type=_share, metavar="R2", help=gate)
@@ -89,6 +91,7 @@ def _audit(options: argparse.Namespace) -> int:
         seed=options.seed,
         positive=options.positive,
         threshold=options.threshold,
+        predicts=options.predicts,
         leak=options.fail_above,
         unseen=_unseen(options),
     )

@@ -118,7 +118,7 @@ def erase(
         eraser = fitted(candidates[best], slice(None))
 
     network, standardiser = ErasingNetwork(eraser, coding, first), encoder.standardiser
-    if standardiser and not trials[best].dimensions and network.width == values.shape[1]:
+    if standardiser and network.width == values.shape[1]:
         network.units = torch.stack([standardiser.scale.nan_to_num(posinf=0), standardiser.mean])
     warnings, rules = [str(one.message) for one in said or ()], getattr(eraser, "outline_", None)
     label = keep.name if keep else None

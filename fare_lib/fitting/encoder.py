@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn import config_context
 from torch import Tensor, nn
 
 from fare_lib.devices import training_device
@@ -188,6 +189,7 @@ class FittedEncoder(FittedStep):
         return np.array([f"h{place}" for place in range(self.network.width)], dtype=object)
 
     @torch.no_grad()
+    @config_context(transform_output="default")
     @without_autocast()
     def apply(self, prepared: Tensor) -> np.ndarray:
         """Encode rows that are already preprocessed: vectors, or images as bytes."""

@@ -11,19 +11,19 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from sklearn import config_context
 from torch import Tensor, nn
 
-from fare_lib.auditing import AuditReport, audit
 from fare_lib.auditing.checksums import checksum_of, names_and_checksums
-from fare_lib.auditing.decisions import task_score
 from fare_lib.checks import check_count, check_flag
 from fare_lib.devices import training_device
 from fare_lib.files import stamp
 from fare_lib.fitting.choose import erase
-from fare_lib.fitting.drift import Moments, outline
+from fare_lib.fitting.drift import Moments
 from fare_lib.fitting.encoder import FittedEncoder
 from fare_lib.fitting.fingerprint import Fingerprint, row_hashes
 from fare_lib.fitting.inputs import ImageReader, Standardiser
+from fare_lib.fitting.judge import Judge
 from fare_lib.fitting.pixels import LESS_MEMORY, PixelTraining, balanced_matrix
 from fare_lib.fitting.plan import input_kind, make_plan
 from fare_lib.fitting.read import Data, column_roles, read, with_role
@@ -34,7 +34,6 @@ from fare_lib.memory import out_of_memory
 from fare_lib.numerics import without_autocast
 from fare_lib.reading.vectors import check_size, column_names, opened, read_embeddings
 from fare_lib.records import environment
-from fare_lib.scoring.copies import SEARCHED, has_near_copies
 from fare_lib.stopping import stoppable
 from fare_lib.tables.coding import TableCoding
 from fare_lib.tables.columns import find_column
@@ -42,11 +41,12 @@ from fare_lib.tables.read import read_table
 from fare_lib.tables.typed import check_order
 from fare_lib.training.callbacks import check_checkpoint
 
-#: What an encoder keeps, of the input and of the label, is learnt from this many training rows.
+#: The share of the input's variance that is kept is measured on this many training rows.
 MEASURED_ROWS = 16_000
 
 
 @without_autocast()
+@config_context(transform_output="default")
 def fit(
     table: Any,
     *,
@@ -178,9 +178,8 @@ def fit(
                 checkpoint = folder / training.checkpoint_name()
                 check_checkpoint(checkpoint, overwrite=overwrite)
         # This comes first, so that what cannot be audited is refused before any long work.
-        judging = {"positive": positive, "seed": seed, "unseen": _are_strangers(values, data)}
-        before = judge(encoder.apply(unseen), data, **judging)
-        task = {"before": _task_score(encoder, seen, unseen, data, seed)}
+        judge = Judge(data, seen, unseen, positive, seed)
+        before, task_before = judge(encoder)
 
         # Train on pixels, erase, and judge.
         if plan.recipe:
@@ -188,8 +187,7 @@ def fit(
         if plan.methods:
             kept = None if keep is None else data.labels[find_column(table, keep)]
             encoder, choice = erase(encoder, seen, data.train, kept, plan, seed, progress=progress)
-        after = judge(encoder.apply(unseen), data, leak=plan.leak, **judging)
-        task["after"] = _task_score(encoder, seen, unseen, data, seed)
+        after, task_after = judge(encoder, leak=plan.leak)
         encoder.outcome, encoder.target = after.outcome(), plan.leak
         encoder.fingerprint = _fingerprint(values, data)
         encoder.moments = Moments.of(seen, int(data.train.people.max()) + 1)
@@ -210,7 +208,7 @@ def fit(
             "changes": {name: str(value) for name, value in changes.items()},
             "files": files,
             "checksums": checksums,
-            "task": task if task["after"] is not None else None,
+            "task": None if task_after is None else {"before": task_before, "after": task_after},
             "rows": counts | {"dropped": len(table) - sum(counts.values())},
             "notes": list(map(str, columns.attrs["notes"])),
             "dimensions": encoder.network.width,
@@ -251,35 +249,6 @@ def code_images(
         return FittedEncoder(nn.Identity(), reader=reader), values
     encoder, values = code(data, values.numpy())
     return replace(encoder, reader=reader), values
-
-
-def judge(h: np.ndarray, data: Data, *, unseen: bool = True, **options: Any) -> AuditReport:
-    """Audit ``(n, d)`` features of the held-out rows."""
-    labels, types = None, {}
-    for name in with_role(data.columns, "label"):
-        labels = data.table[name].iloc[data.held_out.rows]
-        types[name] = "categorical" if data.labels[name].categories else "continuous"
-    return audit(h, sensitive=data.held_out, labels=labels, types=types, unseen=unseen, **options)
-
-
-def _are_strangers(values: Tensor, data: Data) -> bool:
-    """Say whether the held-out people differ from those of training. Near-copies say otherwise."""
-    if data.train.person is not None:
-        return True
-    rows = outline(values[data.train.rows[:SEARCHED]]).numpy()
-    return not has_near_copies(rows, data.train.take(slice(SEARCHED)).columns)
-
-
-def _task_score(
-    encoder: FittedEncoder, seen: Tensor, unseen: Tensor, data: Data, seed: int
-) -> float | None:
-    """The label's held-out AUC, or R², under a strong model of the encoder's output."""
-    name = next(iter(with_role(data.columns, "label")), None)
-    if name is None:
-        return None
-    learnt = replace(data.labels[name], values=data.labels[name].values[:MEASURED_ROWS])
-    h, new = encoder.apply(seen[:MEASURED_ROWS]), encoder.apply(unseen)
-    return task_score(h, learnt, new, data.held_out_labels[name], seed)
 
 
 def _fingerprint(values: Tensor, data: Data) -> Fingerprint:

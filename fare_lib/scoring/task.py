@@ -69,13 +69,6 @@ def solve_task(
     return Task(_score(truth, guesses), guesses if names is None else names[guesses.argmax(1)])
 
 
-def task_score(
-    train_h: np.ndarray, train_label: Column, test_h: np.ndarray, test_label: Column, seed: int
-) -> float:
-    """Return the held-out AUC of :func:`solve_task`, or its R² for a number."""
-    return solve_task(train_h, train_label, test_h, test_label, seed).score
-
-
 def _models(
     h: np.ndarray, y: np.ndarray, classes: int, seed: int
 ) -> list[Callable[[np.ndarray], np.ndarray]]:

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fare_lib import audit
 from fare_lib.auditing.run import quick_audit
 from fare_lib.data import load_adult
 from fare_lib.fitting import FittedEncoder, column_roles
 from fare_lib.fitting.pixels import balanced_matrix
 from fare_lib.fitting.read import Data, read
-from fare_lib.fitting.run import code, judge
+from fare_lib.fitting.run import code
 from fare_lib.reading import read_table
 from fare_lib.records import Record, environment
 
@@ -63,7 +64,8 @@ def _run(settings: Network, seed: int) -> Record:
     data = _read(people, people.index >= len(training), seed)
     encoder = _widest_that_hides(data, settings, seed)
     unseen = encoder.coding.encode(data.table.iloc[data.held_out.rows])
-    after = judge(encoder.apply(unseen), data, seed=seed)
+    income = data.table["income"].iloc[data.held_out.rows]
+    after = audit(encoder.apply(unseen), sensitive=data.held_out, labels=income, seed=seed)
     found = {"recipe": asdict(settings), "dimensions": encoder.network.width}
     return found | {"after": after.to_dict()} | environment(torch.device("cpu"))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from fare_lib.scoring.task import solve_task, task_score
+from fare_lib.scoring.task import solve_task
 from fare_lib.tables.attributes import Column
 
 H = np.random.default_rng(0).normal(size=(1500, 4))
@@ -15,15 +15,15 @@ def split(h, values, categories=None):
 
 
 def test_a_task_that_only_trees_can_do_is_scored_by_them():
-    assert task_score(*split(H, 1 * (abs(H[:, 0]) > 0.7), ["a", "b"]), seed=0) > 0.97
-    assert task_score(*split(H, abs(H[:, 0])), seed=0) > 0.9
+    assert solve_task(*split(H, 1 * (abs(H[:, 0]) > 0.7), ["a", "b"]), seed=0).score > 0.97
+    assert solve_task(*split(H, abs(H[:, 0])), seed=0).score > 0.9
 
 
 def test_a_linear_task_reaches_the_best_possible_score():
     y = np.arange(1500) % 2
-    auc = task_score(*split(H + 0.5 * y[:, None], y, ["a", "b"]), seed=0)
+    auc = solve_task(*split(H + 0.5 * y[:, None], y, ["a", "b"]), seed=0).score
     assert auc == pytest.approx(norm.cdf(2**-0.5), abs=0.05)
-    assert task_score(*split(H, H.sum(1)), seed=0) > 0.999
+    assert solve_task(*split(H, H.sum(1)), seed=0).score > 0.999
 
 
 @pytest.mark.parametrize("rare", [0, -1])
@@ -37,7 +37,7 @@ def test_classes_are_matched_by_name_when_one_side_lacks_one(rare):
 
 def test_nothing_to_learn_scores_as_guessing_and_nothing_to_tell_apart_has_no_score():
     names, rows = ["a", "b"], np.arange(1500)
-    assert task_score(*split(0 * H, rows % 2, names), seed=0) == 0.5
-    assert task_score(*split(0 * H, H[:, 0]), seed=0) == pytest.approx(0, abs=0.02)
-    assert task_score(*split(H, 1 * (rows > 1000), names), seed=0) == 0.5
-    assert np.isnan(task_score(*split(H, 1 * (rows < 300), names), seed=0))
+    assert solve_task(*split(0 * H, rows % 2, names), seed=0).score == 0.5
+    assert solve_task(*split(0 * H, H[:, 0]), seed=0).score == pytest.approx(0, abs=0.02)
+    assert solve_task(*split(H, 1 * (rows > 1000), names), seed=0).score == 0.5
+    assert np.isnan(solve_task(*split(H, 1 * (rows < 300), names), seed=0).score)
