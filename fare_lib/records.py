@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from fare_lib import __version__
-from fare_lib.files import atomic, check_stamp
+from fare_lib.files import atomic, check_not_mixed, check_stamp
 
 Record = dict[str, Any]
 
@@ -51,6 +51,7 @@ def load_record(path: str | Path, kind: str = "record") -> Record:
     """Open a record, or the ``result.json`` in a run's folder."""
     path = Path(path).expanduser()
     path = path / "result.json" if path.is_dir() else path
+    check_not_mixed(path)
     try:
         record = json.loads(path.read_bytes())
     except ValueError as error:

@@ -67,7 +67,7 @@ class Outcomes:
     def largest_gap(
         self, keys: Collection[str] = _ANY_KIND, *, singles: bool = False
     ) -> NamedGap | None:
-        """Return the largest gap of these kinds, in the tables of all groupings or of ``singles``."""
+        """Return the largest gap of these kinds. With ``singles``, intersections are left out."""
         gaps = (
             g
             for g in self._named(keys)

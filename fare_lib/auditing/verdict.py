@@ -34,7 +34,8 @@ def readings(found: Audit) -> Iterator[Reading]:
             continue
         both = leak.linear, leak.nonlinear
         ends = [max(score.interval[end] for score in both) for end in (0, 1)]
-        yield Reading(name, max(score.r2 for score in both), ends, bool(leak.nonlinear.rising))
+        r2, p = max(score.r2 for score in both), min(score.adjusted_p for score in both)
+        yield Reading(name, r2, ends, bool(leak.nonlinear.rising), adjusted_p=p)
         yield from (getattr(leak, "readings", None) or {}).values()
 
 
@@ -42,7 +43,8 @@ def judge(found: Audit, target: float, plant: Callable[[float], Control] | None)
     """Apply the rule. ``plant`` runs the positive control, if the rows are still at hand."""
     scores = sorted(readings(found), key=lambda reading: -reading.r2)
     verdict = Verdict(target, "inconclusive", [], scores[0] if scores else None)
-    over = [reading for reading in scores if reading.interval[0] > target]
+    # On a handful of rows the interval is too narrow, but the shuffles are still exact.
+    over = [one for one in scores if one.interval[0] > target and one.adjusted_p <= found.level]
     if over:
         verdict.outcome = "missed"
         verdict.reasons = [f"a probe recovers {_described(reading)}" for reading in over]

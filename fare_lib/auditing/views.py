@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 from xml.etree import ElementTree
@@ -17,6 +18,7 @@ from fare_lib.scoring.findings import ProbeScore, Reading
 from fare_lib.scoring.gaps import SMALL_CELL
 
 WIDTH = 80
+_fill = partial(textwrap.fill, width=WIDTH, break_on_hyphens=False)  # flags and paths stay whole
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -57,10 +59,9 @@ def _render(template: str, **names: Any) -> str:
 
 def _as_lines(element: ElementTree.Element) -> str:
     if element.tag == "ul":
-        items = (
-            textwrap.fill(f"- {_words(item)}", WIDTH, subsequent_indent="  ") for item in element
+        return "".join(
+            _fill(f"- {_words(item)}", subsequent_indent="  ") + "\n" for item in element
         )
-        return "".join(f"{item}\n" for item in items)
     if element.tag == "div":
         header, *rows = ([_words(cell) for cell in row] for row in element.iter("tr"))
         words = int(element.attrib["data-words"])
@@ -71,7 +72,7 @@ def _as_lines(element: ElementTree.Element) -> str:
     elif element.tag == "code":  # a command stays in one line, to be copied
         lines = "    " + (element.text or "").replace("\n", " ")
     else:
-        lines = textwrap.fill(_words(element), WIDTH)
+        lines = _fill(_words(element))
     if element.tag in ("h1", "h2", "h3"):
         lines += "\n" + ("-" if element.tag == "h3" else "=") * min(len(lines), WIDTH)
     return f"\n{lines}\n"

@@ -233,7 +233,8 @@ def code(
     if vectors is not None:
         standardiser = Standardiser.fit(vectors[data.train.rows], columns)
         return FittedEncoder(nn.Identity(), standardiser=standardiser), standardiser.encode(vectors)
-    coding = TableCoding.fit(data.table.iloc[data.train.rows], with_role(data.columns, "feature"))
+    rows, features = data.table.iloc[data.train.rows], with_role(data.columns, "feature")
+    coding = TableCoding.fit(rows, features, people=data.train.people)
     check_size(len(data.table), len(coding.sources()))
     return FittedEncoder(nn.Identity(), coding), coding.encode(data.table)
 

@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from safetensors import SafetensorError, safe_open
 from scipy.sparse import issparse
 
-from fare_lib.tables.columns import column_types
+from fare_lib.tables.columns import ID_NAME, column_types
 from fare_lib.tables.files import MOST_VALUES, Cells, read_file
 from fare_lib.tables.read import guess_cells, naming
 from fare_lib.tables.typed import plain
@@ -51,6 +51,8 @@ def read_embeddings(source: Any) -> np.ndarray:
     if isinstance(values, pd.DataFrame) and len(values):
         nested = [column for _, column in values.items() if np.ndim(_vector(column.iloc[0]))]
         values = nested[0] if len(nested) == 1 else values
+    if isinstance(values, pd.DataFrame):
+        _check_no_identifier(values)
     if isinstance(values, pd.Series) and values.dtype.kind == "O":
         values = list(map(_vector, values))
     if isinstance(values, list) and len({np.shape(row) for row in values}) > 1:
@@ -177,8 +179,15 @@ def _from_table(path: Path) -> pd.DataFrame:
     if separator is None:
         return table
     table = table.drop(columns="column 1", errors="ignore")  # pandas' unnamed index
-    table = guess_cells(Cells(table, separator))
-    for name, (kind, *_, reason) in column_types(table.select_dtypes("int")).iterrows():
-        if kind == "identifier":
-            raise ValueError(f"column {name!r} is no dimension ({reason}); delete it")
-    return table
+    return guess_cells(Cells(table, separator))
+
+
+def _check_no_identifier(table: pd.DataFrame) -> None:
+    """In a table that is sorted by group, a column that numbers the rows gives the group away."""
+    for name, column in table.select_dtypes("number").items():
+        if column.dtype.kind in "iu" or ID_NAME.search(str(name)):
+            ((kind, *_, reason),) = column_types(column.to_frame(str(name))).to_numpy()
+            if kind == "identifier":
+                raise ValueError(
+                    f"the embeddings' column {name!r} is no dimension ({reason}); delete it"
+                )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fare_lib.checks import check_choice
 from fare_lib.tables.cells import is_number, parse_columns, spelling_key
-from fare_lib.tables.notes import Note
+from fare_lib.tables.notes import Note, notes_on
 
 TYPES = ("continuous", "categorical", "identifier", "constant")
 #: Whole numbers with at most this many values are taken for codes of categories.
@@ -36,7 +36,10 @@ def find_column(table: pd.DataFrame, name: str) -> str:
         keys = {_name_key(column): column for column in names}
         close = difflib.get_close_matches(key, keys, n=1)
         hint = f" (did you mean {keys[close[0]]!r}?)" if close else ""
-        raise ValueError(f"no column is named {name!r}{hint}; the columns are {_listed(names)}")
+        how = "".join(f". It {note}" for note in notes_on((), table) if "the sheet" in note)
+        raise ValueError(
+            f"no column is named {name!r}{hint}; the columns are {_listed(names)}{how}"
+        )
     return found[0]
 
 

@@ -62,7 +62,7 @@ def copies(table: pd.DataFrame, protected: Sequence[str], others: Sequence[str])
     >>> copies(table, ["age"], ["born"])
     {'born': 'age'}
     """
-    found, sample = {}, table.sample(min(len(table), SAMPLE), random_state=0)
+    found, sample = dict[str, str](), table.sample(min(len(table), SAMPLE), random_state=0)
     for z in protected:
         rows = sample.dropna(subset=z).sort_values(z, kind="stable")
         if rows[z].nunique() > MAX_CATEGORIES:  # then equal values are one person's

@@ -19,6 +19,7 @@ from fare_lib import CellEraser, LinearEraser, TransportEraser, certify
 from fare_lib.fitting import Standardiser
 from fare_lib.records import Record, environment
 from fare_lib.scoring import fit_nonlinear_probe, r_squared
+from fare_lib.scoring.families import PROBE_SET
 from fare_lib.scoring.probes import logistic_regression
 from fare_lib.tables.attributes import Column, read_sensitive
 
@@ -73,13 +74,16 @@ def _run(
         leaks[name] = {"r2": max(r_squared(z[tested], probe(h[tested])), 0), "family": probe.family}
     found = {"problem": problem, "method": method, "setting": setting, "width": h.shape[1]}
     found |= {"leaks": leaks, "leak": max(one["r2"] for one in leaks.values())}
+    found["probe_set"] = PROBE_SET
     found["rows"] = {"eraser": len(seen), "probes": len(probed), "scored": len(tested)}
     unseen = np.r_[probed, tested]
     if data.seen == data.training:  # then the task is learnt there too, and scored on all the rest
         probed, tested = seen, unseen
     found["task"] = _task(h, data.y, probed, tested)
     if method.startswith("cells"):
-        found["certificate"] = certify(h[unseen], sensitive=data.z.iloc[unseen]).to_dict()
+        found["certificate"] = certify(
+            h[unseen], sensitive=data.z.iloc[unseen], unseen=True
+        ).to_dict()
     timing = {"date": str(date.today()), "cpu_seconds": round(seconds, 1)}
     return found | environment(torch.device("cpu")) | {"time": timing}
 

@@ -226,6 +226,7 @@ def test_the_command_gives_the_librarys_result(brief, command, tmp_path, capsys)
     printed = json.loads(capsys.readouterr().out)
     wanted = audit(H, sensitive={"Sex": SEX, "Age": AGE}, labels={"hired": Y}).to_dict()
     assert printed.pop("flags") == {"sensitive": ["sex, age"], "label": "HIRED"}
+    assert printed.pop("checksums").keys() > wanted.pop("checksums").keys()
     assert printed | {"notes": [], "files": {}} == wanted and len(printed["notes"]) == 3
     assert command[1] in (tmp_path / "page.html").read_text(encoding="utf-8")
     assert main(command) == 1 and "--overwrite" in capsys.readouterr().err
@@ -241,15 +242,17 @@ def test_the_command_names_a_wrong_file(command, array, message, capsys):
     assert pd.Series([capsys.readouterr().err]).str.contains(message).all()
 
 
-@pytest.mark.parametrize(("limit", "status"), [("0.1", 3), ("1", 0)])
-def test_a_pipeline_can_fail_on_a_leak(brief, command, capsys, limit, status):
-    assert main([*command, "--fail-above", limit]) == status
-    assert ("Sex has R2 0." in capsys.readouterr().err) == bool(status)
+@pytest.mark.parametrize("status", [3, 0])
+def test_a_pipeline_can_fail_on_a_leak(brief, command, capsys, status):
+    if not status:
+        np.save(command[1], np.random.default_rng(9).normal(size=(len(H), 2)))
+    assert main([*command, "--fail-above", "0.2"]) == status
+    assert ("missed; a probe recovers Sex" in capsys.readouterr().err) == bool(status)
 
 
 def test_a_pipeline_fails_on_collapse_and_on_a_limit_in_per_cent(brief, command, capsys):
     np.save(command[1], np.ones_like(H))
-    assert main([*command, "--fail-above", "0.5"]) == 3 and "collapsed" in capsys.readouterr().err
+    assert main([*command, "--fail-above", "0.5"]) == 4 and "collapsed" in capsys.readouterr().err
     with pytest.raises(SystemExit):
         main([*command, "--fail-above", "5"])
 
@@ -262,5 +265,5 @@ def test_the_advised_command_runs_as_it_is_printed(brief, tmp_path, monkeypatch,
     flags = "--sensitive sex --label hired --prediction score --threshold 40 --person who"
     assert main(["audit", "my h.npy", "it's.csv", *flags.split(), "--drop-blank"]) == 0
     (line,) = (line for line in capsys.readouterr().out.splitlines() if "fare fit" in line)
-    assert main([*shlex.split(line)[1:], "--preset", "smoke", "--quiet"]) == 0
+    assert main([*shlex.split(line)[1:], "--preset", "smoke", "--quiet"]) in (3, 4)  # too few rows
     assert json.loads((tmp_path / "fair" / "result.json").read_text())["after"]["people"] == 151

@@ -61,7 +61,7 @@ def test_a_stored_audit_keeps_its_outcome_and_claims_no_more(clean):
     ],
 )
 def test_each_clause_of_the_rule(clean, r2, interval, rising, share, outcome, reason):
-    band = {"bands": Reading("a band", r2, interval, rising)}
+    band = {"bands": Reading("a band", r2, interval, rising, adjusted_p=0.005)}
     attributes = {"coin": replace(clean.found.attributes["coin"], readings=band)}
     verdict = judge(replace(clean.found, attributes=attributes), 0.1, finds(share))
     assert verdict.outcome == outcome and len(verdict.reasons) == (reason is not None)

@@ -45,7 +45,9 @@ def test_adult_keeps_its_accuracy_and_is_certified_on_the_official_test_file():
         eraser = fitted(rows=None, **options)
         cells, new = eraser.transform(FEATURES).argmax(1), eraser.transform(test).argmax(1)
         predicted = (rich.groupby(cells).mean() > 0.5)[new].to_numpy()
-        bounds = certify(new, sensitive=test[PROTECTED]).to_dict()["attributes"].values()
+        bounds = (
+            certify(new, sensitive=test[PROTECTED], unseen=True).to_dict()["attributes"].values()
+        )
         return (predicted == (test["income"] == ">50K")).mean(), max(
             z["r2_at_most"] for z in bounds
         )
@@ -64,10 +66,14 @@ def test_the_certificates_rows_never_shape_the_tree():
         changed.outline_[0] == eraser.outline_[0] and fitted(certify_share=0).certificate_ is None
     )
     wanted = certify(
-        eraser.transform(FEATURES[:4000][held]), sensitive=ADULT[PROTECTED][:4000][held]
+        eraser.transform(FEATURES[:4000][held]),
+        sensitive=ADULT[PROTECTED][:4000][held],
+        unseen=True,
     )
     for name, bounds in wanted.to_dict()["attributes"].items():
-        assert eraser.certificate_["attributes"][name] == pytest.approx(bounds)
+        own = dict(eraser.certificate_["attributes"][name])
+        assert own.pop("part", {}) == pytest.approx(bounds.pop("part", {}))
+        assert own == pytest.approx(bounds)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-SMOKE = {"preset": "smoke", "method": "leace", "progress": False}
+SMOKE = {"preset": "smoke", "method": "leace", "progress": False, "label": "hired"}
 
 
 def people(count=120):

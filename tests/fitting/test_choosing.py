@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 from fare_lib import fit, load_fitted
+from fare_lib.auditing.verdict import STATUSES
 from fare_lib.cli import main
 from tests.fitting.people import people
 
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.usefixtures("brief")
 
 
 def chosen(table=TABLE, **options):
-    return fit(table, **{"sensitive": "sex", "preset": "smoke", "progress": False} | options)
+    usual = {"sensitive": "sex", "label": False, "preset": "smoke", "progress": False}
+    return fit(table, **usual | options)
 
 
 def test_the_choice_keeps_most_within_the_aim_and_survives_saving(tmp_path):
@@ -24,7 +26,7 @@ def test_the_choice_keeps_most_within_the_aim_and_survives_saving(tmp_path):
     best = max((t for t in choice["trials"] if t["on_target"]), key=lambda trial: trial["kept"])
     assert best == choice["trials"][choice["chosen"]] and best["method"] == "cells"
     assert result.before.above(0.5) and not result.after.above(0.05)
-    assert "was met on held-out rows" in " ".join(str(result).split())
+    assert result.outcome == "certified"
     assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.95
     assert "skill &lt;" in result.to_html() and "kept: R2 for hired</text>" in result.to_html()
     np.testing.assert_array_equal(load_fitted(tmp_path).embed(TABLE), result.encoder.embed(TABLE))
@@ -44,7 +46,7 @@ def test_embeddings_stay_in_their_space_and_a_missed_aim_is_said():
     vectors = 100 + 5 * rng.normal(size=(1500, 4)) * np.where(male[:, None], [8, 8, 1, 1], 1)
     vectors[:, 3] += 10 * male
     result = chosen(embeddings=vectors, method="leace", leak=0.01)
-    assert "MISSED on held-out rows: sex has" in " ".join(str(result).split())
+    assert result.outcome == "missed" and "recovers sex, with" in " ".join(str(result).split())
     np.testing.assert_allclose(result.encoder.embed(vectors)[:, 2], vectors[:, 2], atol=1.5)
     assert result.encoder.network(torch.zeros(2, 4)).shape == (2, result.encoder.network.width)
 
@@ -55,7 +57,7 @@ def test_pixels_train_first_and_are_then_erased(tmp_path):
         pixels = rng.integers(128, size=(8, 8, 3)) + 100 * (sex == "male")
         Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{name}.png")
     images = {"images": tmp_path, "image_column": "id", "steps": 1}
-    result = chosen(table, **images, leak=0.1, out=tmp_path / "fair")
+    result = chosen(table, **images, out=tmp_path / "fair")
     assert result.record["history"] and "kde-fare with leak penalties, then" in str(result)
     again = load_fitted(tmp_path / "fair").embed(table[:4], images=tmp_path)
     np.testing.assert_allclose(again, result.encoder.embed(table[:4], images=tmp_path), atol=1e-5)
@@ -69,8 +71,8 @@ def test_pixels_train_first_and_are_then_erased(tmp_path):
         ({"dimensions": 2}, "give it with method=transport"),
         ({"method": "transport", "strength": 2}, "give it with method=cells"),
         ({"method": "transport", "dimensions": 0}, "dimensions must be a whole number"),
-        ({"images": ".", "image_column": "id", "method": "leace"}, "to erase after training"),
-        ({"images": ".", "image_column": "id", "keep": "hired"}, "give both"),
+        ({"images": ".", "image_column": "id", "method": "leace"}, "chooses an eraser to follow"),
+        ({"images": ".", "image_column": "id", "keep": "hired", "method": "infonce"}, "a control"),
         ({"keep": "sex"}, "two roles"),
         ({"method": "transport", "steps": 5}, "steps asks for a trained network"),
         ({"method": "cells", "embeddings": np.ones((1500, 2))}, "does not take embeddings"),
@@ -84,14 +86,13 @@ def test_what_would_have_no_effect_is_refused(options, message):
 def test_the_command_keeps_one_label_and_judges_another(tmp_path, capsys):
     people(400).to_csv(path := tmp_path / "people.csv", index=False)
     flags = "--sensitive sex --keep test --label hired --leak 0.2 --method cells --set strength=1"
-    assert main(["fit", str(path), *flags.split(), "--quiet", "--out", str(tmp_path / "fair")]) == 0
+    status = main(["fit", str(path), *flags.split(), "--quiet", "--out", str(tmp_path / "fair")])
+    assert status == STATUSES[load_fitted(tmp_path / "fair").outcome]
     printed = " ".join(capsys.readouterr().out.split())
     assert "test kept label" in printed and "1. cells at strength 1 (chosen)" in printed
 
 
-def test_cells_are_judged_by_their_own_means_when_a_probe_misses_the_leak(monkeypatch):
-    monkeypatch.setattr("fare_lib.fitting.choose.strongest_leaks", lambda *_: {"sex": 0.0})
-    monkeypatch.setattr("fare_lib.fitting.report.best_r2", lambda found: 0.0)
+def test_cells_that_keep_the_attribute_itself_miss_the_target():
     table = TABLE.assign(hired=TABLE["sex"] == "male")
     result = chosen(table, keep="hired", method="cells", strength=0.0)
     assert result.record["choice"]["trials"][0]["leaks"]["sex"] > 0.5

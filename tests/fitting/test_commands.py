@@ -15,7 +15,7 @@ def fare(tmp_path, monkeypatch, capsys):
     people().to_csv("people.csv", index=False)
 
     def call(command, status=0):
-        assert main(command.split()) == status
+        assert main(command.split()) in np.ravel(status)
         return "".join(capsys.readouterr())
 
     return call
@@ -26,10 +26,10 @@ def test_a_spreadsheets_file_gives_the_clean_tables_encoder(fare, tmp_path):
     table.loc[::7, "sex"] = table["sex"].str.upper() + " "
     text = "Staff list\n\n" + table.to_csv(index=False, sep=";", decimal=",") + "\n;;;;;;;;\n"
     (tmp_path / "people.csv").write_text(text, encoding="utf-8-sig")
-    shown = fare(f"{FIT} --out model")
+    shown = fare(f"{FIT} --out model", status=(3, 4))  # 120 rows cannot pass
     assert "named like an identifier" in shown and "sex: nonlinear R2" in shown
     assert "Saved 120 rows of 7 dimensions" in fare("embed model people.csv --out h.npy")
-    wanted = fit(people(), sensitive="sex", label="hired", **SMOKE).encoder.embed(people())
+    wanted = fit(people(), sensitive="sex", **SMOKE).encoder.embed(people())
     np.testing.assert_array_equal(np.load("h.npy"), wanted)
 
     assert "--overwrite" in fare(f"{FIT} --out model", status=1)
@@ -43,7 +43,7 @@ def test_a_spreadsheets_file_gives_the_clean_tables_encoder(fare, tmp_path):
 
 def test_embeddings_go_in_with_or_without_their_table(fare):
     np.save("x.npy", np.random.default_rng(0).normal(size=(120, 8)))
-    fare(f"{FIT} --embeddings x.npy --out model")
+    fare(f"{FIT} --embeddings x.npy --out model", status=(3, 4))
     fare("embed model x.npy --out a.npy")
     fare("embed model people.csv --embeddings x.npy --out b.npy")
     np.testing.assert_array_equal(np.load("a.npy"), np.load("b.npy"))
@@ -62,6 +62,8 @@ def test_a_dry_run_shows_the_columns_and_writes_nothing(fare, tmp_path):
     ("command", "message"),
     [
         (FIT, "--out"),
+        ("fit people.csv --sensitive sex --out m", "--no-label"),
+        (f"{FIT} --out m --no-label", "--label or --keep names one"),
         (f"{FIT} --out m --set seed=1", "unknown setting"),
         (f"{FIT} --out m --set method=cclk", "--set makes it cclk"),
         (f"{FIT} --out m --set steps=3", "trains one only on images with no backbone"),

@@ -24,9 +24,8 @@ def test_columns_are_matched_by_name(tmp_path, through):
         for name, table in {"rows": TABLE, "h": VECTORS, "new": reordered}.items():
             table.to_csv(tmp_path / f"{name}.csv", index=False)
         flags = [f"--embeddings={tmp_path / 'h.csv'}", f"--out={tmp_path / 'out'}"]
-        assert not main(
-            ["fit", str(tmp_path / "rows.csv"), *flags, "--sensitive=sex", "--method=leace"]
-        )
+        flags += ["--sensitive=sex", "--method=leace"]
+        assert main(["fit", str(tmp_path / "rows.csv"), *flags]) in (3, 4)
         reordered = tmp_path / "new.csv"
     encoder = load_fitted(tmp_path / "out")
     wanted = encoder.embed(embeddings=VECTORS.to_numpy())
@@ -47,3 +46,13 @@ def test_autocast_changes_no_audit_eraser_or_fit():
     outside = results()
     with torch.autocast("cpu"):
         assert results() == outside
+
+
+@pytest.mark.parametrize(("name", "kind"), [("id", int), ("user_id", float), ("row", int)])
+def test_a_column_that_numbers_the_rows_is_refused_in_any_container(tmp_path, name, kind):
+    frame = pd.DataFrame(VECTORS).assign(**{name: np.arange(len(VECTORS), dtype=kind)})
+    frame.to_csv(tmp_path / "h.csv", index=False)
+    frame.to_parquet(tmp_path / "h.parquet")
+    for source in (frame, tmp_path / "h.csv", tmp_path / "h.parquet"):
+        with pytest.raises(ValueError, match=f"column '{name}' is no dimension"):
+            audit(source, sensitive=TABLE["sex"])

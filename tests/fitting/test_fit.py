@@ -1,7 +1,5 @@
-import copy
 import json
 import pickle
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -24,7 +22,7 @@ PIXELS = {"images": ".", "image_column": "name", "method": "kde-fare"}
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fit")
-    return fit(people(), sensitive="sex", label="hired", out=folder, **SMOKE), folder
+    return fit(people(), sensitive="sex", out=folder, **SMOKE), folder
 
 
 def leak(report, name):
@@ -35,7 +33,7 @@ def leak(report, name):
 def test_the_defaults_hide_a_proxy_and_keep_the_rest():
     result = fit(people(1500), sensitive="sex", keep="hired", progress=False)
     assert leak(result.before, "sex") > 0.7  # a positive control
-    assert leak(result.after, "sex") < 0.1
+    assert leak(result.after, "sex") < 0.1 and result.outcome in ("certified", "met")
     assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.95
 
 
@@ -68,7 +66,7 @@ def test_training_reads_neither_labels_nor_held_out_rows(saved):
     changed = table.assign(hired=table["hired"].to_numpy()[::-1])
     changed.loc[held, ["skill", "height"]] *= 3
     changed.loc[held, "sex"] = table["sex"][held].to_numpy()[::-1]
-    again = fit(changed, sensitive="sex", label="hired", **SMOKE)
+    again = fit(changed, sensitive="sex", **SMOKE)
     np.testing.assert_array_equal(again.encoder.embed(table), result.encoder.embed(table))
     assert again.record["before"] != result.record["before"]
 
@@ -173,7 +171,7 @@ def test_blank_attributes_are_dropped_on_request_and_users_text_stays_text():
     assert result.record["rows"] == {"train": 75, "held_out": 40, "dropped": 5}
     assert "5 rows with a blank were left out" in str(result)
     for page in (result.to_html(), result._repr_html_()):
-        assert "<b>" not in page and "&lt;b&gt;sex" in page
+        assert "<b>sex" not in page and "&lt;b&gt;sex" in page
 
 
 @pytest.mark.parametrize(
@@ -185,7 +183,7 @@ def test_blank_attributes_are_dropped_on_request_and_users_text_stays_text():
         ({"sensitive": people()["sex"]}, "name the table's columns"),
         ({"label": "sex"}, "two roles"),
         ({"label": "skill", "positive": 1}, "no positive class"),
-        ({"ignore": ["skill", "height", "years", "test", "town", "hired"]}, "no column is left"),
+        ({"ignore": ["skill", "height", "years", "test", "town"]}, "no column is left"),
         ({"table": people(50)}, "32 rows to train on"),
         (
             {"table": pd.DataFrame(index=range(2_000_001))},
@@ -229,18 +227,17 @@ def test_a_missing_device_is_named(monkeypatch):
 def test_numpy_scalars_serve_as_names_and_settings(brief, tmp_path):
     table = people()[["sex", "height", "skill"]].set_axis(range(3), axis=1)
     options = SMOKE | {"seed": np.int64(1), "dimensions": np.int64(2), "method": "transport"}
+    options["label"] = False
     fit(table, sensitive=np.int64(0), out=tmp_path, **options)
     assert load_fitted(tmp_path).embed(table).shape == (120, 2)
 
 
-def test_a_leak_that_was_not_cut_gets_a_warning(saved):
-    trained = {"preset": "quick", "recipe": asdict(Recipe()), "history": [{"epoch": 1, "loss": 1}]}
-    record = saved[0].record | trained | {"after": saved[0].record["before"]}
-    assert "sex is NOT hidden" in str(FitResult.from_record(saved[0].encoder, record))
-    record["after"] = copy.deepcopy(record["before"])
-    for probe in ("linear", "nonlinear"):
-        record["after"]["attributes"]["sex"][probe]["r2"] /= 2
-    assert "NOT hidden" not in str(FitResult.from_record(saved[0].encoder, record))
+def test_a_record_gives_its_outcome_again_and_one_with_no_verdict_is_judged(saved):
+    record = saved[0].record
+    assert FitResult.from_record(saved[0].encoder, record).verdict == saved[0].verdict
+    unchanged = FitResult.from_record(saved[0].encoder, record | {"after": record["before"]})
+    assert unchanged.outcome in ("missed", "inconclusive") and unchanged.verdict.target == 0.1
+    assert f"Outcome: {unchanged.outcome.upper()}" in str(unchanged)
 
 
 def test_a_run_is_never_replaced_by_a_fit(saved, tmp_path):
@@ -258,7 +255,7 @@ def test_black_images_are_refused(tmp_path):
 
 def test_too_wide_a_table_is_refused_before_it_is_coded(monkeypatch):
     monkeypatch.setattr("fare_lib.reading.vectors.MAX_DIMENSIONS", 5)
-    with pytest.raises(ValueError, match="120 rows of 9 numbers"):
+    with pytest.raises(ValueError, match="120 rows of 7 numbers"):
         fit(people(), sensitive="sex", **SMOKE)
 
 

@@ -48,7 +48,8 @@ def test_a_spread_that_the_probes_have_too_few_rows_to_see_is_not_met():
 
 
 def test_a_pair_that_leaks_is_missed_and_embed_says_so_again(brief, tmp_path, capsys):
-    sex, race, noise = np.random.default_rng(0).integers(2, size=(3, 1000))
+    rng = np.random.default_rng(0)
+    (sex, race), noise = rng.integers(2, size=(2, 1000)), rng.normal(size=(1000, 15))
     pd.DataFrame({"sex": sex, "race": race}).to_csv(table := tmp_path / "t.csv", index=False)
     np.save(vectors := tmp_path / "h.npy", np.column_stack([sex ^ race, noise]) * 1.0)
     flags = ["--sensitive", "sex,race", "--embeddings", str(vectors), "--method", "leace"]

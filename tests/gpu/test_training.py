@@ -242,6 +242,6 @@ def test_a_pretrained_backbone_runs_in_float32_where_it_is_told_to(
     shared = [str(rows), "--images", str(tmp_path), "--accelerator", accelerator, "--out"]
     own = ["--image-column=file", "--sensitive=sex", "--backbone=dinov2-small", "--preset=smoke"]
     own += ["--set=size=28", "--method=leace"]
-    assert main(["fit", *shared, str(tmp_path / "out"), *own]) == 0
+    assert main(["fit", *shared, str(tmp_path / "out"), *own]) in (3, 4)  # too few rows to pass
     assert main(["embed", str(tmp_path / "out"), *shared, str(tmp_path / "h.npy")]) == 0
     assert seen == {(wanted, torch.float32)}
