@@ -251,7 +251,7 @@ def _examine(
         probe_set=PROBE_SET,
         unseen=unseen,
     )
-    return found, partial(plant_and_find, features, split, people, seed)
+    return found, partial(plant_and_find, features, attributes, split, people, seed)
 
 
 def quick_audit(h: np.ndarray, typed: Sensitive, seed: int) -> Iterator[Reading]:

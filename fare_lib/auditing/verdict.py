@@ -6,14 +6,16 @@ from numbers import Real
 from typing import Any
 
 from fare_lib.auditing.findings import Audit, Verdict, Withheld
-from fare_lib.scoring.control import Control
+from fare_lib.scoring.control import SMALL, Control
 from fare_lib.scoring.families import PROBE_SET
 from fare_lib.scoring.findings import Reading
-from fare_lib.scoring.leakage import FEW_PEOPLE
 from fare_lib.scoring.questions import MOST_PAIRED
 
 #: The exit status of a command. An error is 1, and a mistyped flag 2.
 STATUSES = {"certified": 0, "met": 0, "missed": 3, "inconclusive": 4}
+#: A planted leak counts as found from this share of it. A real one's interval would then reach
+#: the target, which is half of it.
+FOUND = 0.4
 #: The probes find a planted leak with about this many rows a dimension, divided by the target.
 ROWS_TO_FIND = 25
 #: An estimate of the rows that would settle a case stays within these multiples of those at hand.
@@ -95,21 +97,19 @@ def _doubts(
             yield f"a probe may recover more: {_described(reading)}", min(times, MOST_TIMES)
         elif reading.rising:
             yield f"the leak is still rising with more rows: {_described(reading)}", 4
-    for name, leak in found.attributes.items():
-        for group, people in (getattr(leak, "too_small", None) or {}).items():
-            reason = (
-                f"the group {name} = {group} is too small to judge, with {people:,} of the rows"
-            )
-            yield reason, 5 * FEW_PEOPLE / people
     if control is None:
         yield "no leak was planted to try the probes at this target; audit the embeddings again", 1
-    elif not control.found >= control.planted / 2 > 0:
+    elif not control.found >= FOUND * control.planted > 0:
         needed = ROWS_TO_FIND * found.dimensions / max(target, 1e-3)
+        times, where = needed / (found.people or found.rows), ""
+        if control.rows:
+            times = max(times, SMALL * needed / control.rows)
+            where = f" in a group as small as {control.group} ({control.rows:,} rows)"
         reason = (
-            "the probes are too weak on these rows: given a planted leak with an R2 of "
+            f"the probes are too weak on these rows: given a planted leak{where}, with an R2 of "
             f"{control.planted:.2g}, they found only {control.found:.2f}"
         )
-        yield reason, needed / (found.people or found.rows)
+        yield reason, times
 
 
 def _described(reading: Reading) -> str:

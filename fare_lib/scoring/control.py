@@ -1,46 +1,93 @@
 """A positive control: could the probes have found a leak in these rows, if there were one?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.stats import norm, rankdata
 
 from fare_lib.scoring.contest import Contest, predict_rows
 from fare_lib.scoring.whitening import Features
+from fare_lib.tables.attributes import Column
 from fare_lib.tables.people import Split
 
 #: No leak is planted with a higher R² than this.
 STRONGEST = 0.95
+#: A leak is harder to find in a group with less than this share of the rows.
+SMALL = 0.1
 
 
 @dataclass
 class Control:
-    """The R² of a planted leak, and the R² with which the strongest probe ``found`` it."""
+    """The R² of a planted leak, and the R² with which the strongest probe ``found`` it.
+
+    If it was planted in a group as small as a real one, ``group`` names that, with its ``rows``.
+    """
 
     planted: float
     found: float
+    group: str | None = None
+    rows: int | None = None
 
 
 def plant_and_find(
-    features: Features, split: Split, people: np.ndarray, seed: int, r2: float
+    features: Features,
+    attributes: list[Column],
+    split: Split,
+    people: np.ndarray,
+    seed: int,
+    r2: float,
 ) -> Control:
     r"""Invent an attribute that these features reveal with this R², and probe for it.
 
-    .. math:: z = \sqrt{R^2} \, s + \sqrt{1 - R^2} \, \varepsilon
+    .. math:: z = \rho \, s + \sqrt{1 - \rho^2} \, \varepsilon
 
     The signal s grows with a row's distance from the centre, along √d random directions of the d
     whitened ones. That is how a difference in spread looks, which a linear eraser leaves behind.
-    Each person has their own noise. The guess is scored against s itself, which has none.
+    Each person has their own noise. If a real group is small, the highest z make a group as small.
+    The guess is scored against the best possible one, and not against z, which takes out the noise.
     """
-    rng, white, r2 = np.random.default_rng([seed, 8]), features.white, min(r2, STRONGEST)
-    width = white.shape[1]
-    directions = np.linalg.qr(rng.normal(size=(width, round(width**0.5))))[0]
+    rng, white = np.random.default_rng([seed, 8]), features.white
+    directions = np.linalg.qr(rng.normal(size=(white.shape[1], round(white.shape[1] ** 0.5))))[0]
     # A little off centre, since two equal groups of rows lie equally far from their mean.
     distances = np.square(white @ directions.astype(np.float32) - 0.01).sum(1).round(4)
     signal = norm.ppf(rankdata(distances) / (len(white) + 1))
-    signal = r2**0.5 * (signal - signal.mean()) / (signal.std() or 1)
-    z = signal + (1 - r2) ** 0.5 * rng.normal(size=people.max() + 1)[people]
+    signal = (signal - signal.mean()) / (signal.std() or 1)
+    noise = rng.normal(size=people.max() + 1)[people]
+
+    control = Control(min(r2, STRONGEST), 0.0)
+    rows, group = min(_groups(attributes), default=(len(white), None))
+    if rows < SMALL * len(white):
+        control.group, control.rows = group, rows
+        best = _chances(signal, rows / len(white), control.planted)
+        z = norm.cdf(noise) < best
+    else:
+        best = control.planted**0.5 * signal
+        z = best + (1 - control.planted) ** 0.5 * noise
     probe = Contest(features, split.fit, split.tune, seed).winner(z[:, None].astype(np.float32))
-    guess, truth = predict_rows(probe.predict, features, split.test).ravel(), signal[split.test]
-    share = 1 - np.square(truth - guess).mean() / truth.var() if np.ptp(truth) else 0.0
-    return Control(r2, r2 * max(float(share), 0.0))
+    guess, best = predict_rows(probe.predict, features, split.test).ravel(), best[split.test]
+    if np.ptp(best):
+        control.found = control.planted * max(
+            float(1 - np.mean((best - guess) ** 2) / best.var()), 0
+        )
+    return control
+
+
+def _groups(attributes: list[Column]) -> Iterator[tuple[int, str]]:
+    for z in attributes:
+        sizes = np.bincount(z.values).tolist() if z.categories else []
+        yield from zip(sizes, (f"{z.name} = {name}" for name in z.categories or ()), strict=True)
+
+
+def _chances(signal: np.ndarray, share: float, r2: float) -> np.ndarray:
+    """Return each row's chance of being in a group with this share, whose R² is then ``r2``."""
+
+    def chances(rho: float) -> np.ndarray:
+        return norm.cdf((rho * signal - norm.isf(share)) / (1 - rho**2) ** 0.5)
+
+    def excess(rho: float) -> float:
+        found = chances(rho)
+        return found.var() - r2 * found.mean() * (1 - found.mean())
+
+    return chances(brentq(excess, 0, 0.999) if excess(0.999) > 0 > excess(0) else 0)

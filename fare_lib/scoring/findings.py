@@ -96,8 +96,7 @@ class Reading(Significance):
 class AttributeLeak:
     """All that is found of one attribute, whose ``type`` is continuous or categorical.
 
-    ``readings`` are of its ``groups``, or of its ``ranks``, ``bands`` and ``codes``. ``too_small``
-    counts the people of each group that has too few for a probe to learn it or to be scored on it.
+    ``readings`` are of its ``groups``, or of its ``ranks``, ``bands`` and ``codes``.
     """
 
     type: str
@@ -107,7 +106,6 @@ class AttributeLeak:
     dependence: Dependence
     groups: dict[str, GroupLeak] | None = None
     readings: dict[str, Reading] | None = None
-    too_small: dict[str, int] | None = None
     verdict: str = "not found"
 
 

@@ -41,8 +41,6 @@ SHUFFLED_ROWS = 30_000
 RISE = 0.01
 #: If attributes have this R², their bands or pair can add little news, so fewer families probe it.
 PLAIN_LEAK, QUICK_FAMILIES = 0.3, ("kernel", "trees")
-#: A group needs this many people among the probes' rows, and as many among the scored ones.
-FEW_PEOPLE = 10
 
 
 class Examination:
@@ -115,18 +113,7 @@ class Examination:
             both = [np.hstack([1 - guess, guess]) for guess in both]
         found.groups = self._groups(z.categories, z.values[self.split.test], both, [linear, best])
         found.type, found.categories = "categorical", [*z.categories, *z.absent]
-        found.too_small = self._too_small(z, z.categories)
         return found
-
-    def _too_small(self, z: Column, names: list[str]) -> dict[str, int]:
-        fit, tune, test = (
-            np.bincount(
-                z.values[rows][~pd.Series(self.people[rows]).duplicated()], None, len(names)
-            )
-            for rows in self.split
-        )
-        small = np.flatnonzero(np.minimum(fit, test) < FEW_PEOPLE)
-        return {names[code]: int((fit + tune + test)[code]) for code in small}
 
     @cached_property
     def _dependence_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ from .leaks import CLEAN, LEAKY, draw
 from .stored import Stored
 
 TARGET = 0.1
+#: The rule and the probes were developed on other seeds than this.
+SEED = 1
 #: Rows and widths. Most are near the fewest rows with which an audit of that width says "met".
 SIZES = (
     (1000, 8), (1000, 16), (3600, 16), (3600, 32), (3600, 128), (12_000, 16), (12_000, 32),
@@ -32,11 +34,11 @@ def verdict_records(path: str | Path, *, train: bool = False) -> list[Record]:
     kinds = [*((kind, True) for kind in LEAKY), *((kind, False) for kind in CLEAN)]
     for (rows, width), (kind, leaks) in product(SIZES, kinds):
         row = f"{kind}{'' if leaks else ', clean'}: {rows} by {width}"
-        found.append(stored.get(row, 0, partial(judged, kind, rows, width, leaks=leaks)))
+        found.append(stored.get(row, SEED, partial(judged, kind, rows, width, leaks=leaks)))
     return found
 
 
-def judged(kind: str, rows: int, width: int, *, leaks: bool, seed: int = 0) -> Record:
+def judged(kind: str, rows: int, width: int, *, leaks: bool, seed: int = SEED) -> Record:
     """Draw one sample, and audit it."""
     strength = 0.0
     if leaks:

@@ -35,7 +35,7 @@ def clean():
 
 def test_clean_rows_meet_the_target_and_the_report_says_what_that_does_not_mean(clean):
     assert clean.outcome() == clean.outcome(leak=0.1) == "met"
-    assert clean.verdict().control.planted == 0.2 and clean.verdict().control.found > 0.1
+    assert clean.verdict().control.planted == 0.2 and clean.verdict().control.found > 0.08
     assert words(clean).index("Outcome: MET.") < 100 and '"Met" is not proof' in words(clean)
     assert clean.found.checksums["embeddings"] in words(clean)
 
@@ -56,7 +56,7 @@ def test_a_stored_audit_keeps_its_outcome_and_claims_no_more(clean):
         (0.05, [0.02, 0.11], False, 0.6, "inconclusive", "may recover more"),
         (0.12, [0.09, 0.15], False, 0.6, "inconclusive", "may recover more"),
         (0.05, [0.02, 0.09], True, 0.6, "inconclusive", "still rising"),
-        (0.00, [0.00, 0.00], False, 0.4, "inconclusive", "too weak"),
+        (0.00, [0.00, 0.00], False, 0.3, "inconclusive", "too weak"),
         (0.14, [0.11, 0.17], False, 0.0, "missed", "recovers a band"),
     ],
 )
@@ -90,8 +90,13 @@ def test_what_more_rows_cannot_mend_is_inconclusive(brief):
     assert "collapsed" in reasons(np.ones((300, 2)))
     assert "trained on these rows" in reasons(unseen=False)
     assert "audit fewer" in reasons(sensitive=RNG.integers(2, size=(300, 7)))
-    assert "= rare is too small" in reasons(
-        sensitive=np.where(np.arange(300) < 9, "rare", COIN[:300])
+
+
+def test_a_small_group_needs_a_leak_to_be_found_in_a_group_as_small(clean):
+    rare = np.where(np.arange(1500) < 9, "rare", COIN[:1500])
+    verdict = audit(H[:1500], sensitive={"z": rare}).verdict(0.1)
+    assert (
+        verdict.outcome == "inconclusive" and "as small as z = rare (9 rows)" in verdict.reasons[-1]
     )
 
 
