@@ -77,7 +77,7 @@ def tame_rows(h: np.ndarray, numbers: np.ndarray, warnings: list[str]) -> np.nda
 
 
 def check_values(z: Column, numbers: np.ndarray, warnings: list[str]) -> None:
-    """Name a number's outliers, which the probes clip, and then treat as a band of their own."""
+    """Name a number's outliers, which the probes clip, and then treat as a group of their own."""
     usual = z.tamed().values
     beyond = np.abs(z.values - usual)
     if beyond.any():
@@ -85,6 +85,6 @@ def check_values(z: Column, numbers: np.ndarray, warnings: list[str]) -> None:
         warnings.append(
             f"Outliers in {z.name}: {np.count_nonzero(beyond):,}, the farthest {z.values[worst]:g} "
             f"in row {numbers[worst]} (counting from 0). They were clipped to the others' range, "
-            f"{usual.min():g} to {usual.max():g}, and judged as a band of their own. If they mean "
+            f"{usual.min():g} to {usual.max():g}, and probed as a group of their own. If they mean "
             "'unknown', make them blank."
         )

@@ -6,10 +6,10 @@ from numbers import Real
 from typing import Any
 
 from fare_lib.auditing.findings import Audit, Verdict, Withheld
-from fare_lib.scoring.control import SMALL, Control
+from fare_lib.scoring.control import Control
 from fare_lib.scoring.families import PROBE_SET
 from fare_lib.scoring.findings import Reading
-from fare_lib.scoring.questions import MOST_PAIRED
+from fare_lib.scoring.questions import MOST_PAIRED, SMALL
 
 #: The exit status of a command. An error is 1, and a mistyped flag 2.
 STATUSES = {"certified": 0, "met": 0, "missed": 3, "inconclusive": 4}

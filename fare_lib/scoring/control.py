@@ -1,6 +1,5 @@
 """A positive control: could the probes have found a leak in these rows, if there were one?"""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +7,13 @@ from scipy.optimize import brentq
 from scipy.stats import norm, rankdata
 
 from fare_lib.scoring.contest import Contest, predict_rows
+from fare_lib.scoring.questions import SMALL
 from fare_lib.scoring.whitening import Features
 from fare_lib.tables.attributes import Column
 from fare_lib.tables.people import Split
 
 #: No leak is planted with a higher R² than this.
 STRONGEST = 0.95
-#: A leak is harder to find in a group with less than this share of the rows.
-SMALL = 0.1
 
 
 @dataclass
@@ -57,16 +55,17 @@ def plant_and_find(
     noise = rng.normal(size=people.max() + 1)[people]
 
     control = Control(min(r2, STRONGEST), 0.0)
-    rows, group = min(_groups(attributes), default=(len(white), None))
-    if rows < SMALL * len(white):
-        control.group, control.rows = group, rows
-        best = _chances(signal, rows / len(white), control.planted)
-        z = norm.cdf(noise) < best
+    small = min((_small_groups(z) for z in attributes), key=lambda sizes: sizes or [(np.inf, "")])
+    if small:  # the planted group shares its contest with others, as the real one does
+        (control.rows, control.group), shares = small[0], [rows / len(white) for rows, _ in small]
+        best = _chances(signal, shares[0], control.planted)
+        others = rng.random((people.max() + 1, len(small) - 1))[people] < shares[1:]
+        z = np.column_stack([norm.cdf(noise) < best, others])
     else:
         best = control.planted**0.5 * signal
-        z = best + (1 - control.planted) ** 0.5 * noise
-    probe = Contest(features, split.fit, split.tune, seed).winner(z[:, None].astype(np.float32))
-    guess, best = predict_rows(probe.predict, features, split.test).ravel(), best[split.test]
+        z = (best + (1 - control.planted) ** 0.5 * noise)[:, None]
+    probe = Contest(features, split.fit, split.tune, seed).winner(z.astype(np.float32))
+    guess, best = predict_rows(probe.predict, features, split.test)[:, 0], best[split.test]
     if np.ptp(best):
         control.found = control.planted * max(
             float(1 - np.mean((best - guess) ** 2) / best.var()), 0
@@ -74,10 +73,12 @@ def plant_and_find(
     return control
 
 
-def _groups(attributes: list[Column]) -> Iterator[tuple[int, str]]:
-    for z in attributes:
-        sizes = np.bincount(z.values).tolist() if z.categories else []
-        yield from zip(sizes, (f"{z.name} = {name}" for name in z.categories or ()), strict=True)
+def _small_groups(z: Column) -> list[tuple[int, str]]:
+    """Return their numbers of rows and their names, the smallest first."""
+    sizes = zip(np.bincount(z.values).tolist(), z.categories, strict=True) if z.categories else []
+    return sorted(
+        (rows, f"{z.name} = {name}") for rows, name in sizes if rows < SMALL * len(z.values)
+    )
 
 
 def _chances(signal: np.ndarray, share: float, r2: float) -> np.ndarray:

@@ -96,7 +96,7 @@ class Reading(Significance):
 class AttributeLeak:
     """All that is found of one attribute, whose ``type`` is continuous or categorical.
 
-    ``readings`` are of its ``groups``, or of its ``ranks``, ``bands`` and ``codes``.
+    ``readings`` are of its groups and small groups, or of its ranks, bands, codes and outliers.
     """
 
     type: str

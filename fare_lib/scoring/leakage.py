@@ -20,7 +20,7 @@ from fare_lib.scoring.findings import (
     Significance,
 )
 from fare_lib.scoring.intervals import resampled_r2
-from fare_lib.scoring.questions import Question, about_pairs, about_shape, about_values
+from fare_lib.scoring.questions import Question, about_pairs, about_values, follow_ups
 from fare_lib.scoring.significance import (
     DEPENDENCE_ROWS,
     LEVEL,
@@ -72,8 +72,8 @@ class Examination:
             groups, readings = (leak.groups or {}).values(), (leak.readings or {}).values()
             for group in groups:
                 group.exposed = group.adjusted_p <= LEVEL
-            for reading in readings if groups else ():
-                reading.adjusted_p = min(group.adjusted_p for group in groups)
+            if leak.readings and "groups" in leak.readings:
+                leak.readings["groups"].adjusted_p = min(group.adjusted_p for group in groups)
             tests = leak.linear, leak.nonlinear, leak.dependence, *groups, *readings
             leak.verdict = _verdict(*tests)
         for pair in pairs.values():
@@ -97,15 +97,10 @@ class Examination:
         probe, guesses = self._ask(question)
         linear, best = self._scores(question.targets, probe, guesses)
         found = AttributeLeak("continuous", None, linear, best, self._dependence(z))
-        if z.categories is None:
-            question = about_shape(z)
-            guesses = self._ask(question, known=best.r2)[1]
         found.readings = take_readings(question, guesses, self.split, self.people, self.rng)
+        for other in follow_ups(z):
+            found.readings |= self._follow_up(other, known=best.r2)
         if z.categories is None:
-            for kind, (weights, _) in question.readings.items():
-                own = weights.any(1)
-                truth = question.targets[self.split.test][:, own]
-                self.tests.add(found.readings[kind], self._shuffled(truth, guesses[-1][:, own]))
             return found
 
         both = [guesses[0], guesses[-1]]
@@ -114,6 +109,15 @@ class Examination:
         found.groups = self._groups(z.categories, z.values[self.split.test], both, [linear, best])
         found.type, found.categories = "categorical", [*z.categories, *z.absent]
         return found
+
+    def _follow_up(self, question: Question, known: float) -> dict[str, Reading]:
+        guesses = self._ask(question, known)[1]
+        readings = take_readings(question, guesses, self.split, self.people, self.rng)
+        for kind, (weights, _) in question.readings.items():
+            own = weights.any(1)
+            truth = question.targets[self.split.test][:, own]
+            self.tests.add(readings[kind], self._shuffled(truth, guesses[-1][:, own]))
+        return readings
 
     @cached_property
     def _dependence_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -203,7 +207,7 @@ def quick_readings(
 
     def questions() -> Iterator[tuple[str | None, Question]]:
         yield from ((z.name, about_values(z, split.fit)) for z in attributes)
-        yield from ((None, about_shape(z)) for z in attributes if z.categories is None)
+        yield from ((None, question) for z in attributes for question in follow_ups(z))
         yield from ((f"{a.name} & {b.name}", pair) for a, b, pair in about_pairs(attributes))
 
     rng = np.random.default_rng([contest.seed, 1])

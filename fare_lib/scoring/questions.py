@@ -22,6 +22,8 @@ MOST_PAIRED = 6
 FEW_MEMBERS = 30
 #: The highest and the lowest values are bands too, with this share of the rows each.
 TAIL = 0.01
+#: A group with less than this share of the rows is drowned by the others, if they share a contest.
+SMALL = 0.1
 
 
 class Sets(NamedTuple):
@@ -52,11 +54,31 @@ def about_values(z: Column, fit: np.ndarray) -> Question:
     return Question(z.matrix().astype(np.float32), readings)
 
 
+def follow_ups(z: Column) -> Iterator[Question]:
+    """Ask for what an attribute's own R² can hide: its shape and outliers, or its small groups."""
+    if z.categories is None:
+        yield about_shape(z)
+        beyond = z.values != z.tamed().values
+        if beyond.any():  # however few they are, they may hold most of the variance
+            yield about_members("outliers", beyond[:, None], [f"the outliers of {z.name}"])
+    elif len(z.categories) > 2:
+        groups = groups_of(z, most=SMALL * len(z.values))
+        if groups.names:
+            yield about_members("small groups", groups.holds[groups.piece], groups.names)
+
+
+def about_members(kind: str, members: np.ndarray, names: list[str]) -> Question:
+    """Ask who is in each of these ``(n, k)`` sets."""
+    return Question(members.astype(np.float32), {kind: (np.eye(len(names)), names)})
+
+
 def about_shape(z: Column) -> Question:
     """Ask for a number's rank, for its band and, if whole numbers may be codes, for its code."""
     blocks = {"ranks": (z.ranked().standardised(), np.ones((1, 1)), [f"the rank of {z.name}"])}
     codes = z.as_codes()
-    sets = {"bands": bands_of(z)} | ({"codes": groups_of(codes, FEW_MEMBERS)} if codes else {})
+    sets = {"bands": bands_of(z)} | (
+        {"codes": groups_of(codes, least=FEW_MEMBERS)} if codes else {}
+    )
     for kind, (piece, holds, names) in sets.items():
         if names:
             blocks[kind] = np.eye(len(holds), dtype=np.float32)[piece], holds, names
@@ -85,16 +107,17 @@ def about_pairs(attributes: list[Column]) -> Iterator[tuple[Column, Column, Ques
             yield a, b, Question(targets.astype(np.float32))
 
 
-def groups_of(z: Column, least: int = 1) -> Sets:
-    """Return each category that has at least this many rows."""
+def groups_of(z: Column, *, least: int = 1, most: float = np.inf) -> Sets:
+    """Return each category that has at ``least`` this many rows, and fewer than ``most``."""
     assert z.categories
-    judged = np.flatnonzero(np.bincount(z.values) >= least)
+    sizes = np.bincount(z.values)
+    judged = np.flatnonzero((sizes >= least) & (sizes < most))
     names = [f"{z.name} = {z.categories[code]}" for code in judged]
     return Sets(z.values, np.eye(len(z.categories))[:, judged], names)
 
 
 def bands_of(z: Column, *, tails: bool = True) -> Sets:
-    """Return each range between two deciles of a number, and perhaps its tails and outliers.
+    """Return each range between two deciles of a number, and perhaps its two tails.
 
     The rows above a cut and those below it are one question, so only the fewer are named.
 
@@ -103,12 +126,11 @@ def bands_of(z: Column, *, tails: bool = True) -> Sets:
     """
     shares = (z.ranked().values - 0.5) / len(z.values)
     cuts = [TAIL, *np.arange(1, 10) / 10, 1 - TAIL]
-    places = np.digitize(shares, cuts) + np.sign(z.values - z.tamed().values) / 4  # outliers apart
-    places, piece = np.unique(places, return_inverse=True)
-    decile, sizes = (places.round() - 1).clip(0, 9), np.bincount(piece)
+    places, piece = np.unique(np.digitize(shares, cuts), return_inverse=True)
+    decile, sizes = (places - 1).clip(0, 9), np.bincount(piece)
     ends = combinations_with_replacement(np.unique(decile), 2)
     bands = [(decile >= low) & (decile <= high) for low, high in ends]
-    bands += [places <= 0, places >= len(cuts)] if tails else []
+    bands += [places == 0, places == len(cuts)] if tails else []
 
     def is_judged(band: np.ndarray) -> bool:
         inside, outside = sizes[band].sum(), sizes[~band].sum()
@@ -116,8 +138,6 @@ def bands_of(z: Column, *, tails: bool = True) -> Sets:
         return min(inside, outside) >= FEW_MEMBERS and not has_twin
 
     bands = list(filter(is_judged, bands))
-    if tails:  # however few the outliers are, they may hold most of the variance
-        bands += [places == place for place in places[places % 1 > 0]]
     spans = pd.Series(z.values).groupby(piece).agg(["min", "max"])
     found = {(spans["min"][band].min(), spans["max"][band].max()): band for band in bands}
     names = [

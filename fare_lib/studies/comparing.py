@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, fields
@@ -23,6 +24,7 @@ from fare_lib.experiments.tasks.arrays import as_experiment
 from fare_lib.losses.anchors import Counting
 from fare_lib.losses.criterion import ContrastiveLoss
 from fare_lib.records import Record, load_records
+from fare_lib.scoring.families import PROBE_SET
 from fare_lib.scoring.intervals import plus_minus
 from fare_lib.weightings import Weighting
 
@@ -152,6 +154,10 @@ def compare(
             record = job.train(folder / "rows", folder / "work", progress=progress, **options)
             found[name][seed] = record
     records = {name: [runs[seed] for seed in sorted(runs)] for name, runs in found.items()}
+    probed = [r for runs in records.values() for r in runs if "r2_nonlinear" in r["metrics"]]
+    if len({record.get("probe_set") == PROBE_SET for record in probed}) > 1:
+        message = "some records are from an older set of probes, which may have found less"
+        warnings.warn(f"{message}; to compare leaks, train those rows again", stacklevel=2)
     return Comparison(records, against)
 
 

@@ -14,8 +14,8 @@ RESULTS = (
     Path("notebooks/results"),
     Path(__file__).parents[2] / "notebooks/results",
 )
-#: Their records are of erasers and fits, and not of runs.
-OTHER_STUDIES = ("erasure", "own-data")
+#: Their records are of erasers, fits and audits, and not of runs.
+OTHER_STUDIES = ("erasure", "own-data", "verdicts")
 
 
 def stored_studies() -> dict[str, Path]:

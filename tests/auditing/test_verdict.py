@@ -112,14 +112,14 @@ GROUP = RNG.choice(list("abcd"), 3000, p=[0.32, 0.32, 0.32, 0.04])
         (WEALTH**2, np.median(WEALTH) < WEALTH, "z from"),
         (SITE, SITE == 10, "z = 10"),
         (GROUP, GROUP == "d", "z = d"),
-        (np.where(IS_RICH, 1e4, 1) * RNG.uniform(1, 2, 3000), IS_RICH, "z from 10"),
+        (np.where(IS_RICH, 1e4, 1) * RNG.uniform(1, 2, 3000), IS_RICH, "the outliers of z"),
     ],
     ids=["band", "rank", "code", "small group", "outliers"],
 )
 def test_a_leak_that_the_attributes_own_r2_hides_is_missed(brief, z, mark, name):
     report = audit(np.column_stack([H[:, 0], mark]), sensitive={"z": z})
     verdict = report.verdict(0.2)
-    assert verdict.outcome == "missed" and verdict.highest.name.startswith(name)
+    assert verdict.outcome == "missed" and any(name in reason for reason in verdict.reasons)
     assert "z" not in report.above(0.2) and report.found.attributes["z"].verdict == "leaks"
 
 

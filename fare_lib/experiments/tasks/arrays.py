@@ -18,6 +18,7 @@ from fare_lib.experiments.settings import Settings
 from fare_lib.experiments.tasks.base import TASKS, Changes, Task, erasures
 from fare_lib.experiments.tasks.groups import GroupTask
 from fare_lib.numerics import seeded
+from fare_lib.scoring.families import PROBE_SET
 from fare_lib.scoring.probes import fit_nonlinear_probe, probe_all, r_squared
 from fare_lib.tables.cells import is_number
 from fare_lib.tables.typed import check_order
@@ -106,7 +107,7 @@ class GroupedArrayTask(GroupTask, ArrayTask):
         found, arrays = super().score(settings, *run), run[-1]
         probe = fit_nonlinear_probe(arrays["train_h"], arrays["train_z"], seed=settings.seed)
         found["metrics"]["r2_nonlinear"] = r_squared(arrays["test_z"], probe(arrays["test_h"]))
-        return found
+        return found | {"probe_set": PROBE_SET}
 
 
 @contextmanager
