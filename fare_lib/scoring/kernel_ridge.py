@@ -65,7 +65,7 @@ def fit_with_metric(
     """Regress ``(n, k)`` targets on whitened ``(n, d)`` x, with a kernel that learns where to look.
 
     Each step fits the next few ``rows``, and stretches the directions in which the fit has a
-    slope. That is the recursive feature machine of Radhakrishnan et al. (2024). At first all
+    slope. That is the recursive feature machine of Radhakrishnan et al. (2022). At first all
     directions count alike, or those count more whose spread changes with the targets.
 
     >>> x = np.random.default_rng(0).normal(size=(1200, 8)).astype(np.float32)
