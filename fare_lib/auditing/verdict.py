@@ -18,6 +18,8 @@ STATUSES = {"certified": 0, "met": 0, "missed": 3, "inconclusive": 4}
 FOUND = 0.4
 #: The probes find a planted leak with about this many rows a dimension, divided by the target.
 ROWS_TO_FIND = 25
+#: With fewer people than this, divided by the target, they find it by luck if at all.
+FEWEST_PEOPLE = 200
 #: An estimate of the rows that would settle a case stays within these multiples of those at hand.
 FEWEST_TIMES, MOST_TIMES = 2, 100
 
@@ -58,7 +60,7 @@ def judge(found: Audit, target: float, plant: Callable[[float], Control] | None)
         verdict.outcome = "certified"
         return verdict
 
-    if plant:
+    if plant and target * (found.people or found.rows) >= FEWEST_PEOPLE:
         verdict.control = plant(2 * target)
     elif found.verdict and found.verdict.target <= target:
         verdict.control = found.verdict.control  # what finds a faint leak finds a strong one
@@ -97,11 +99,18 @@ def _doubts(
             yield f"a probe may recover more: {_described(reading)}", min(times, MOST_TIMES)
         elif reading.rising:
             yield f"the leak is still rising with more rows: {_described(reading)}", 4
-    if control is None:
+    people, least = found.people or found.rows, FEWEST_PEOPLE / max(target, 1e-3)
+    needed = max(ROWS_TO_FIND * found.dimensions / max(target, 1e-3), least)
+    if target * people < FEWEST_PEOPLE:
+        unit = "people" if found.people else "rows"
+        yield (
+            f"{people:,} {unit} are too few for the probes to be sure of finding a leak",
+            needed / people,
+        )
+    elif control is None:
         yield "no leak was planted to try the probes at this target; audit the embeddings again", 1
-    elif not control.found >= FOUND * control.planted > 0:
-        needed = ROWS_TO_FIND * found.dimensions / max(target, 1e-3)
-        times, where = needed / (found.people or found.rows), ""
+    elif control.found < FOUND * control.planted:
+        times, where = needed / people, ""
         if control.rows:
             times = max(times, SMALL * needed / control.rows)
             where = f" in a group as small as {control.group} ({control.rows:,} rows)"

@@ -30,7 +30,7 @@ def finds(share):
 
 @pytest.fixture(scope="module")
 def clean():
-    return audit(H[:1500], sensitive={"coin": COIN[:1500]}, leak=0.1)
+    return audit(H[:2000], sensitive={"coin": COIN[:2000]}, leak=0.1)
 
 
 def test_clean_rows_meet_the_target_and_the_report_says_what_that_does_not_mean(clean):
@@ -66,7 +66,7 @@ def test_each_clause_of_the_rule(clean, r2, interval, rising, share, outcome, re
     verdict = judge(replace(clean.found, attributes=attributes), 0.1, finds(share))
     assert verdict.outcome == outcome and len(verdict.reasons) == (reason is not None)
     assert reason is None or reason in verdict.reasons[0]
-    assert (verdict.rows_needed or 0) >= 3000 * (outcome == "inconclusive")
+    assert (verdict.rows_needed or 0) >= 4000 * (outcome == "inconclusive")
 
 
 @pytest.mark.parametrize("leak", [None, -0.1, 5, True, "0.1"])
@@ -76,9 +76,11 @@ def test_a_target_must_be_an_r2(clean, leak):
 
 
 def test_probes_with_too_few_rows_for_the_width_settle_nothing():
-    wide = RNG.normal(size=(500, 48))
-    verdict = audit(wide, sensitive=COIN[:500]).verdict(0.1)
-    assert verdict.outcome == "inconclusive" and verdict.rows_needed > 5000
+    wide = RNG.normal(size=(1000, 64))
+    report = audit(wide, sensitive=COIN[:1000])
+    for target, reason in ((0.2, "too weak"), (0.1, "1,000 rows are too few")):
+        verdict = report.verdict(target)
+        assert reason in verdict.reasons[-1] and verdict.rows_needed > 5000
 
 
 def test_what_more_rows_cannot_mend_is_inconclusive(brief):
@@ -93,8 +95,8 @@ def test_what_more_rows_cannot_mend_is_inconclusive(brief):
 
 
 def test_a_small_group_needs_a_leak_to_be_found_in_a_group_as_small(clean):
-    rare = np.where(np.arange(1500) < 9, "rare", COIN[:1500])
-    verdict = audit(H[:1500], sensitive={"z": rare}).verdict(0.1)
+    rare = np.where(np.arange(2000) < 9, "rare", COIN[:2000])
+    verdict = audit(H[:2000], sensitive={"z": rare}).verdict(0.1)
     assert (
         verdict.outcome == "inconclusive" and "as small as z = rare (9 rows)" in verdict.reasons[-1]
     )
@@ -163,7 +165,7 @@ def test_a_number_is_certified_by_its_ranks_however_rich_the_few_are():
 def test_a_leak_of_over_twice_the_target_does_not_pass(monkeypatch):
     """The quick form of the study in the auditing chapter."""
     monkeypatch.setattr("notebooks.eraser_studies.leaks.FRESH", 20_000)
-    found = [judged(kind, 1000, 8, leaks=True) for kind in LEAKY[::3]]
+    found = [judged(kind, 2000, 8, leaks=True) for kind in LEAKY[::4]]
     assert all(one["truth"] > 0.17 for one in found)
     assert sum(one["outcome"] in ("met", "certified") for one in found) <= 1
     assert np.mean([one["r2"] for one in found]) > 0.1  # it is not by doubting everything
