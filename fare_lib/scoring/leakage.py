@@ -40,7 +40,7 @@ SHUFFLED_ROWS = 30_000
 #: A score is still rising if doubling the rows adds this much, and more than noise.
 RISE = 0.01
 #: If attributes have this R², their bands or pair can add little news, so fewer families probe it.
-PLAIN_LEAK, QUICK_FAMILIES = 0.3, ("kernel", "trees")
+PLAIN_LEAK, QUICK_FAMILIES = 0.3, ("curve", "trees")
 
 
 class Examination:
