@@ -39,8 +39,8 @@ from fare_lib.tables.people import Split
 SHUFFLED_ROWS = 30_000
 #: A score is still rising if doubling the rows adds this much, and more than noise.
 RISE = 0.01
-#: If attributes have this R², their bands or pair can add little news, so fewer families probe it.
-PLAIN_LEAK, QUICK_FAMILIES = 0.3, ("curve", "trees")
+#: If attributes have this R², their bands or pair can add little news, so two quick probes try.
+PLAIN_LEAK, QUICK_PROBES = 0.3, [("curve", 0), ("kernel", 2)]
 
 
 class Examination:
@@ -86,7 +86,10 @@ class Examination:
     def _ask(self, question: Question, known: float = 0.0) -> tuple[Probe, list[np.ndarray]]:
         """Hold the contest, and return its guesses. An R² of ``known`` is found already."""
         targets = question.targets
-        probe = self.contest.winner(targets, QUICK_FAMILIES if known > PLAIN_LEAK else None)
+        if known > PLAIN_LEAK:
+            probe = self.contest.among(targets, QUICK_PROBES)
+        else:
+            probe = self.contest.winner(targets)
         fewer = side_by_side(*(partial(c.among, targets, probe.helpful) for c in self.smaller))
         probes = [probe.linear, *(one.predict for one in fewer), probe.predict]
         return probe, [self._predict(one) for one in probes]
