@@ -16,6 +16,7 @@ from fare_lib.cli import main
 from fare_lib.data import load_adult
 from fare_lib.experiments import load_record, preset_settings, record_path, run, sweep
 from fare_lib.experiments.tasks import TASKS
+from fare_lib.fitting import judge
 from fare_lib.fitting import run as fitting
 from fare_lib.folders import locked
 from fare_lib.records import write_record
@@ -180,9 +181,9 @@ def test_a_checkpoint_of_other_data_is_refused(tmp_path, drawn_celeba):
 def test_a_crash_in_a_pixel_fits_last_audit_costs_no_training(
     tmp_path, monkeypatch, pixel_fit, brief
 ):
-    whole, audits = pixel_fit("whole"), iter([fitting.audit, lambda *_, **__: 1 / 0])
+    whole, audits = pixel_fit("whole"), iter([judge.audit, lambda *_, **__: 1 / 0])
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr(fitting, "audit", lambda *a, **k: next(audits)(*a, **k))
+        crash.setattr(judge, "audit", lambda *a, **k: next(audits)(*a, **k))
         pixel_fit("broken")
     shutil.copytree(tmp_path / "broken", tmp_path / "cut")
     monkeypatch.setattr(StepModule, "training_step", lambda *_: pytest.fail("it trained again"))
@@ -273,7 +274,7 @@ def test_a_misspelt_setting_gets_the_nearest_name(tmp_path, capsys, typed, meant
 
 def test_what_cannot_fit_is_refused_before_any_work(monkeypatch, pixel_fit):
     monkeypatch.setattr("fare_lib.memory.memory_limit", lambda device: 2**30)
-    monkeypatch.setattr(fitting, "audit", lambda *_, **__: pytest.fail("it began"))
+    monkeypatch.setattr(judge, "audit", lambda *_, **__: pytest.fail("it began"))
     for changes in ({"method": "fair-infonce"}, {"kernel_leak_weight": 1}):
         with pytest.raises(MemoryError, match="batch of 20,000 needs about .* lower batch_size"):
             run(tiny(rows=None, batch_size=20_000, **changes), **QUIET)
