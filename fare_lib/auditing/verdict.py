@@ -16,9 +16,7 @@ STATUSES = {"certified": 0, "met": 0, "missed": 3, "inconclusive": 4}
 #: A planted leak counts as found from this share of it. A real one's interval would then reach
 #: the target, which is half of it.
 FOUND = 0.4
-#: The probes find a planted leak with about this many rows a dimension, divided by the target.
-ROWS_TO_FIND = 25
-#: With fewer people than this, divided by the target, they find it by luck if at all.
+#: With fewer people than this, divided by the target, the probes find it by luck if at all.
 FEWEST_PEOPLE = 200
 #: An estimate of the rows that would settle a case stays within these multiples of those at hand.
 FEWEST_TIMES, MOST_TIMES = 2, 100
@@ -99,20 +97,18 @@ def _doubts(
             yield f"a probe may recover more: {_described(reading)}", min(times, MOST_TIMES)
         elif reading.rising:
             yield f"the leak is still rising with more rows: {_described(reading)}", 4
-    people, least = found.people or found.rows, FEWEST_PEOPLE / max(target, 1e-3)
-    needed = max(ROWS_TO_FIND * found.dimensions / max(target, 1e-3), least)
+    people = found.people or found.rows
+    # A difference in spread has of the order of d² numbers to learn.
+    needed = max(found.dimensions**2, FEWEST_PEOPLE) / max(target, 1e-3)
     if target * people < FEWEST_PEOPLE:
         unit = "people" if found.people else "rows"
-        yield (
-            f"{people:,} {unit} are too few for the probes to be sure of finding a leak",
-            needed / people,
-        )
+        yield f"{people:,} {unit} are too few to be sure of finding a leak", needed / people
     elif control is None:
         yield "no leak was planted to try the probes at this target; audit the embeddings again", 1
     elif control.found < FOUND * control.planted:
         times, where = needed / people, ""
         if control.rows:
-            times = max(times, SMALL * needed / control.rows)
+            times = max(times, 2 * SMALL * needed / control.rows)
             where = f" in a group as small as {control.group} ({control.rows:,} rows)"
         reason = (
             f"the probes are too weak on these rows: given a planted leak{where}, with an R2 of "

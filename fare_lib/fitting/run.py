@@ -151,6 +151,9 @@ def fit(
         literal += [n for n in (image_column, person) if n is not None]  # 1.1 and 1.10 are two
         rows = None if vectors is None else len(vectors)
         table = read_table(table, rows=rows, decimal=decimal, encoding=encoding, as_written=literal)
+        files, checksums = names_and_checksums(
+            table=(given[0], table), embeddings=(given[1], vectors)
+        )
         named: dict[str, Any] = {"label": label, "keep": keep, "person": person, "ignore": ignore}
         columns = column_roles(
             table,
@@ -169,6 +172,7 @@ def fit(
             (column,) = with_role(columns, "image")
             reader = ImageReader(column, plan.size, backbone)
             encoder, values = code_images(data, images, reader, accelerator, progress)
+            files["images"], checksums["images"] = str(images), checksum_of(values.numpy())
         seen, unseen = values[data.train.rows], values[data.held_out.rows]
         if plan.recipe:
             z = balanced_matrix(data.train.columns)
@@ -192,11 +196,6 @@ def fit(
         encoder.fingerprint = _fingerprint(values, data)
         encoder.moments = Moments.of(seen, int(data.train.people.max()) + 1)
 
-        files, checksums = names_and_checksums(
-            table=(given[0], table), embeddings=(given[1], vectors)
-        )
-        if images is not None:
-            files["images"], checksums["images"] = str(images), checksum_of(values.numpy())
         counts = {"train": len(seen), "held_out": len(unseen)}
         about = {
             **stamp("fit-record"),

@@ -14,6 +14,8 @@ from fare_lib.tables.people import Split
 
 #: No leak is planted with a higher R² than this.
 STRONGEST = 0.95
+#: A number's outliers count as a group if they are at least this share of the rows.
+STRAYS = 0.005
 
 
 @dataclass
@@ -41,17 +43,13 @@ def plant_and_find(
 
     .. math:: z = \rho \, s + \sqrt{1 - \rho^2} \, \varepsilon
 
-    The signal s grows with a row's distance from the centre, along √d random directions of the d
-    whitened ones. That is how a difference in spread looks, which a linear eraser leaves behind.
+    The signal s is high where a row lies farther out along a random quarter of the whitened
+    directions than along the rest. A linear eraser leaves such differences in spread behind.
     Each person has their own noise. If a real group is small, the highest z make a group as small.
     The guess is scored against the best possible one, and not against z, which takes out the noise.
     """
     rng, white = np.random.default_rng([seed, 8]), features.white
-    directions = np.linalg.qr(rng.normal(size=(white.shape[1], round(white.shape[1] ** 0.5))))[0]
-    # A little off centre, since two equal groups of rows lie equally far from their mean.
-    distances = np.square(white @ directions.astype(np.float32) - 0.01).sum(1).round(4)
-    signal = norm.ppf(rankdata(distances) / (len(white) + 1))
-    signal = (signal - signal.mean()) / (signal.std() or 1)
+    signal = _signal(white, rng)
     noise = rng.normal(size=people.max() + 1)[people]
 
     control = Control(min(r2, STRONGEST), 0.0)
@@ -73,12 +71,26 @@ def plant_and_find(
     return control
 
 
+def _signal(white: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return ``(n,)`` standard normal scores."""
+    width = white.shape[1]
+    directions = np.linalg.qr(rng.normal(size=(width, width // 4 or 1)))[0].astype(np.float32)
+    # A little off centre, since two equal groups of rows lie equally far from their mean.
+    spread = np.square(white @ directions - 0.01).mean(1)
+    if width > 1:  # a row's whole length would be found too easily, at any width
+        spread -= np.einsum("ij,ij->i", white, white) / width
+    signal = norm.ppf(rankdata(spread.round(4)) / (len(white) + 1))
+    return (signal - signal.mean()) / (signal.std() or 1)
+
+
 def _small_groups(z: Column) -> list[tuple[int, str]]:
     """Return their numbers of rows and their names, the smallest first."""
-    sizes = zip(np.bincount(z.values).tolist(), z.categories, strict=True) if z.categories else []
-    return sorted(
-        (rows, f"{z.name} = {name}") for rows, name in sizes if rows < SMALL * len(z.values)
-    )
+    count = len(z.values)
+    if z.categories is None:
+        rows = int((z.values != z.tamed().values).sum())
+        return [(rows, f"the outliers of {z.name}")] if rows >= STRAYS * count else []
+    sizes = zip(np.bincount(z.values).tolist(), z.categories, strict=True)
+    return sorted((rows, f"{z.name} = {name}") for rows, name in sizes if rows < SMALL * count)
 
 
 def _chances(signal: np.ndarray, share: float, r2: float) -> np.ndarray:

@@ -15,9 +15,9 @@ from .stored import Stored
 
 TARGET = 0.1
 #: The rule and the probes were developed on other seeds than this.
-SEED = 1
+SEED = 2
 #: Rows and widths. Most are near the fewest rows with which an audit of that width says "met".
-SIZES = (1000, 8), (2000, 8), (3600, 16), (3600, 32), (12_000, 16), (12_000, 64)
+SIZES = (1000, 8), (2000, 8), (3600, 16), (3600, 32), (12_000, 32), (12_000, 64)
 #: A planted leak has a true R² in this range. Those just over twice the target are the hardest.
 PLANTED = (0.21, 0.4)
 
