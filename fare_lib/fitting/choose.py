@@ -59,9 +59,10 @@ class Trial:
         """What the method does, in a sentence or two."""
         return ERASERS[self.method].in_brief
 
-    def merit(self) -> tuple[bool, bool, float]:
-        """Within the target, keeping more is better. Beyond it, leaking less is."""
-        return not self.collapsed, self.on_target, self.kept if self.on_target else -self.leak
+    def merit(self, target: float) -> tuple[bool, bool, bool, float]:
+        """Clearly within the target beats just within. There keeping counts, and beyond, hiding."""
+        is_within = self.leak <= target
+        return not self.collapsed, self.on_target, is_within, self.kept if is_within else -self.leak
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def erase(
         with catch_warnings(action="ignore", category=RuntimeWarning):
             h = ErasingNetwork(fitted(eraser, learnt), coding)(values[probed]).numpy()
         trials.append(_trial(eraser, h, sensitive.take(probed), wanted, plan.leak, seed))
-    best = max(range(len(trials)), key=lambda place: trials[place].merit())
+    best = max(range(len(trials)), key=lambda place: trials[place].merit(plan.leak))
     with catch_warnings(record=True, action="always", category=RuntimeWarning) as said:
         eraser = fitted(candidates[best], slice(None))
 
