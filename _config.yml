@@ -41,7 +41,7 @@ sphinx:
     napoleon_use_ivar: true
     nitpick_ignore_regex:
       - ["py:class", "(torch|numpy|pandas|pathlib)\\..*"]  # linking these needs a network
-      - ["py:class", ".*\\.(Stream|ErasingNetwork|Choice)"]  # internal
+      - ["py:class", ".*\\.(Stream|ErasingNetwork|Choice|Fingerprint|Moments)"]  # internal
     bibtex_reference_style: author_year
     math_numfig: false  # the notebooks number their own equations
     myst_heading_anchors: 3
