@@ -95,7 +95,7 @@ def _doubts(
         if upper > target:  # an interval narrows with the square root of the rows
             times = 2 * ((upper - reading.r2) / (margin or 1e-9)) ** 2
             yield f"a probe may recover more: {_described(reading)}", min(times, MOST_TIMES)
-        elif reading.rising:
+        elif reading.rising and reading.interval[0] > 0:  # noise can rise too, but stays near 0
             yield f"the leak is still rising with more rows: {_described(reading)}", 4
     people = found.people or found.rows
     # A difference in spread has of the order of d² numbers to learn.

@@ -92,9 +92,11 @@ def _models(
         return np.column_stack([np.searchsorted(*pair) for pair in zip(edges, new.T, strict=True)])
 
     linear = logistic_regression(1.0, steps=100) if classes else RidgeCV(np.logspace(-2, 5, 8))
+    # In float32, a column that is almost constant in training would overflow in other rows.
+    widened = FunctionTransformer(lambda rows: rows.astype(float))
     with catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = [
-            make_pipeline(StandardScaler(), linear).fit(h, y),
+            make_pipeline(widened, StandardScaler(), linear).fit(h, y),
             make_pipeline(FunctionTransformer(binned), boosting).fit(h, y),
         ]
     if not classes:

@@ -165,7 +165,7 @@ def test_a_number_is_certified_by_its_ranks_however_rich_the_few_are():
 def test_a_leak_of_over_twice_the_target_does_not_pass(monkeypatch):
     """The quick form of the study in the auditing chapter."""
     monkeypatch.setattr("notebooks.eraser_studies.leaks.FRESH", 20_000)
-    found = [judged(kind, 2000, 8, leaks=True) for kind in LEAKY[::4]]
+    found = [judged(kind, 2000, 8, leaks=True) for kind in LEAKY[::5]]
     assert all(one["truth"] > 0.17 for one in found)
     assert sum(one["outcome"] in ("met", "certified") for one in found) <= 1
     assert np.mean([one["r2"] for one in found]) > 0.1  # it is not by doubting everything

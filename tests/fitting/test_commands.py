@@ -7,6 +7,7 @@ from tests.fitting.people import SMOKE, people
 
 FIT = "fit people.csv --sensitive Sex --label hired --preset smoke --quiet"
 FIT += " --method leace"
+pytestmark = pytest.mark.usefixtures("brief")
 
 
 @pytest.fixture

@@ -183,7 +183,7 @@ def test_drift_is_found_in_any_direction_and_rarely_by_chance():
     assert moments.drift(rows(2000) + 0.5 / 4) > 0.3 and moments.drift(1.5 * rows(500)) > 0.3
 
 
-def test_a_result_stands_in_a_pipeline(fitted):
+def test_a_result_stands_in_a_pipeline(brief, fitted):
     result, new = fitted[0], people(1000)
     for step in (result, result.encoder):
         pipeline = clone(make_pipeline(step, LogisticRegression()))

@@ -233,7 +233,7 @@ def test_image_names_that_look_like_one_number_are_two_files(tmp_path):
         Image.new("RGB", (8, 8), colour).save(f"{name}.png")
     write("file,sex\n" + "1.1,F\n1.10,M\n2.0,F\n" * 30)
     fit_images = "fit t.csv --sensitive sex --images . --image-column file --method untrained"
-    assert main(f"{fit_images} --preset smoke --quiet --out m".split()) == 0
+    assert main(f"{fit_images} --preset smoke --quiet --out m".split()) in (3, 4)  # few rows
     before = json.loads((tmp_path / "m" / "result.json").read_text())["before"]
     assert before["collapse"]["distinct_rows"] == 3
     assert main(["embed", "m", "t.csv", "--images", ".", "--out", "e.npy"]) == 0

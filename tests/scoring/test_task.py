@@ -41,3 +41,11 @@ def test_nothing_to_learn_scores_as_guessing_and_nothing_to_tell_apart_has_no_sc
     assert solve_task(*split(0 * H, H[:, 0]), seed=0).score == pytest.approx(0, abs=0.02)
     assert solve_task(*split(H, 1 * (rows > 1000), names), seed=0).score == 0.5
     assert np.isnan(solve_task(*split(H, 1 * (rows < 300), names), seed=0).score)
+
+
+def test_a_column_that_is_only_rounding_in_training_does_not_overflow():
+    is_training = np.arange(len(H)) < len(H) // 2
+    h = np.column_stack([H[:, 0], np.where(is_training, 1e-40 * H[:, 1], 1)]).astype(np.float32)
+    y = Column("y", 1 * (H[:, 0] > 0), ["a", "b"])
+    task = solve_task(h[is_training], y.take(is_training), h[~is_training], y.take(~is_training), 0)
+    assert 0.5 <= task.score <= 1

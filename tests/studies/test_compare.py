@@ -211,7 +211,7 @@ def test_a_name_that_suggests_a_method_never_trains_infonce(small, name, meant):
 
 def test_each_row_gets_the_loss_that_it_describes(small, monkeypatch):
     jobs = []
-    monkeypatch.setattr(Job, "train", lambda job, *_, **__: jobs.append(job))
+    monkeypatch.setattr(Job, "train", lambda job, *_, **__: jobs.append(job) or {"metrics": {}})
     plain = ["InfoNCE", "infonce + penalties", "adversary, trained", "welfare", ("infonce", 1)]
     rows = dict.fromkeys(plain, {}) | {"FARE": {"method": "fare"}}
     rows["fare, mine"] = {"weighting": Manhattan(3), "both_views": False, "temperature": 0.7}
