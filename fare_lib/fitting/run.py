@@ -205,7 +205,7 @@ def fit(
             "recipe": plan.recipe and asdict(plan.recipe),
             "backbone": backbone,
             "changes": {name: str(value) for name, value in changes.items()},
-            "files": files,
+            "files": {kind: Path(file).name for kind, file in files.items()},
             "checksums": checksums,
             "task": None if task_after is None else {"before": task_before, "after": task_after},
             "rows": counts | {"dropped": len(table) - sum(counts.values())},
