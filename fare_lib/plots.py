@@ -22,9 +22,10 @@ COLOURS = {
     "fare": "#D55E00",
     "sparse-fare": "#CC79A7",
     "kde-fare": "#0072B2",
+    "adaptive-fare": "#56B4E9",
 }
 #: A marker for each method too, so that a figure survives printing in grey.
-MARKERS = dict(zip(COLOURS, "Xs^DvPo", strict=True))
+MARKERS = dict(zip(COLOURS, "Xs^DvPop", strict=True))
 #: Rows of the experiments that are not weightings, from Paul Tol's palettes.
 OTHERS = {
     "LEACE": ("#88CCEE", "d"),

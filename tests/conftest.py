@@ -22,6 +22,9 @@ FORMS = {
     "kde-fare-tiled": ("kde-fare", {"tiled": True}),
     "kde-fare-sparse": ("kde-fare", {"sparse": True, "chunk": 2, "rounds": 2}),
     "kde-fare-heads": ("kde-fare", {"multi_head": True}),
+    "adaptive-fare": ("adaptive-fare", {}),
+    "adaptive-fare-tiled": ("adaptive-fare", {"tiled": True}),
+    "adaptive-fare-sparse": ("adaptive-fare", {"sparse": True, "chunk": 2, "rounds": 2}),
 }
 
 

@@ -190,19 +190,9 @@ def _examine(
     certified, near_copies = None, False
     has_few_values = ROWS_A_VALUE * collapse.distinct_rows <= len(np.unique(people[scored]))
     notes = list(map(str, typed.notes))
-    if has_few_values and not collapse.collapsed:
-        if unseen:
-            certified = from_dict(Certified, certificate(cells, attributes, scored, people))
-            warnings += certified.warnings
-        else:
-            notes.append(
-                "the embeddings take few values, so rows that their encoder never saw could be "
-                "certified; say which those are with unseen= (--unseen or --encoder)"
-            )
     if typed.person is None and not collapse.collapsed and collapse.distinct_rows >= LEAST_FITTING:
         near_copies = has_near_copies(features.standard, attributes)
         if near_copies:
-            certified = None
             warnings.append(
                 "Many rows have a near-duplicate with the same attributes. If those are one "
                 "person's rows, the probes recognise people, and overstate the leak. Name each "
@@ -212,6 +202,15 @@ def _examine(
             warnings.append(
                 f"Only {collapse.distinct_rows:,} of {len(h):,} embeddings are distinct. If copies "
                 "are the same person, the probes can memorise them and overstate the leak."
+            )
+    if has_few_values and not collapse.collapsed and not near_copies:
+        if unseen:
+            certified = from_dict(Certified, certificate(cells, attributes, scored, people))
+            warnings += certified.warnings
+        else:
+            notes.append(
+                "the embeddings take few values, so rows that their encoder never saw could be "
+                "certified; say which those are with unseen= (--unseen or --encoder)"
             )
 
     leaks, pairs = Examination(features, split, people, seed).run(attributes)

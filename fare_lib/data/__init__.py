@@ -12,11 +12,12 @@ from fare_lib.data.options import DataOptions
 from fare_lib.data.partial import hide_attributes
 from fare_lib.data.planted import LEAKS, NULLS, planted
 from fare_lib.data.tabular import TableRows
+from fare_lib.data.wide import widen_colours
 from fare_lib.tables.coding import TableCoding
 from fare_lib.views.crop import Crop
 
 __all__ = [
     "LEAKS", "NULLS", "ColorMNIST", "Crop", "DataOptions", "Distortion", "Faces", "TableCoding",
     "TableRows", "find_celeba", "frozen_features", "hide_attributes", "load_adult", "load_celeba",
-    "load_colormnist", "load_compas", "load_mnist", "planted",
+    "load_colormnist", "load_compas", "load_mnist", "planted", "widen_colours",
 ]  # fmt: skip

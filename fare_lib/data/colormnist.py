@@ -44,6 +44,7 @@ class ColorMNIST(Rows):
         y: ``(n,)`` digit labels. Only the probes and the supervised methods see them.
         crop: The augmentation that makes a view.
         recolour: Give each view a fresh colour. This oracle needs an exact editor for z.
+        inverted: Show about half of the images as negatives, always the same ones.
     """
 
     digits: Tensor
@@ -51,6 +52,7 @@ class ColorMNIST(Rows):
     y: Tensor
     crop: Crop = field(default_factory=Crop)
     recolour: bool = False
+    inverted: bool = False
     per_row = ("digits", "z", "y")
 
     def correlated(self, share: float, generator: torch.Generator) -> Self:
@@ -61,7 +63,7 @@ class ColorMNIST(Rows):
     def inputs(self, index: Tensor | slice) -> Tensor:
         """Return unaugmented ``(b, 3, 32, 32)`` images in [0, 1]."""
         ink = interpolate(self.digits[index][:, None] / 255, SIZE, mode=self.crop.interpolation)
-        return paint(ink.clamp_(0, 1), self.z[index])
+        return self._paint(index, ink.clamp_(0, 1), self.z[index])
 
     def views(self, index: Tensor, generator: torch.Generator) -> Tensor:
         """Return ``(2b, 3, 32, 32)``: a first view of each image, then a second of each."""
@@ -70,17 +72,25 @@ class ColorMNIST(Rows):
         if self.recolour:
             colours = send(draw_colours(len(twice), generator), colours.device)
         # Painting commutes with resampling, so only one channel needs to be cropped.
-        return paint(self.crop(self.digits[twice][:, None] / 255, SIZE, generator), colours)
+        ink = self.crop(self.digits[twice][:, None] / 255, SIZE, generator)
+        return self._paint(twice, ink, colours)
 
     def edited_views(self, index: Tensor, sets: Tensor, generator: torch.Generator) -> Tensor:
         """Return both views, with a fresh colour in each for the images of one of ``(b,)`` sets."""
         colours = torch.cat([draw_colours(len(index), generator)[sets] for _ in range(2)])
         ink = self.crop(self.digits[index.repeat(2)][:, None] / 255, SIZE, generator)
-        return paint(ink, send(colours, ink.device))
+        return self._paint(index.repeat(2), ink, send(colours, ink.device))
 
     def fingerprint(self) -> str:
         """Return a short hash of the digits, colours and labels."""
         return short_hash(*(part.byte() for part in (self.digits, self.z, self.y)))
+
+    def _paint(self, index: Tensor | slice, ink: Tensor, colours: Tensor) -> Tensor:
+        images = paint(ink, colours)
+        if not self.inverted:
+            return images
+        is_negative = self.digits[index].sum((1, 2)) % 2  # as good as a coin, and stores nothing
+        return (images - is_negative[:, None, None, None]).abs_()
 
 
 def load_colormnist(split: str, *, full: bool = False) -> ColorMNIST:

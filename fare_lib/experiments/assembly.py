@@ -8,7 +8,9 @@ import torch
 
 from fare_lib.baselines import BASELINES
 from fare_lib.baselines.cgl import guess_attributes
+from fare_lib.baselines.directions import predictable_directions
 from fare_lib.baselines.group_classifier import shrunk_inputs
+from fare_lib.data.wide import Shown, widen_colours
 from fare_lib.experiments.settings import Settings
 from fare_lib.experiments.tasks.base import known_attributes, labelled_rows
 from fare_lib.losses.criterion import ContrastiveLoss
@@ -72,7 +74,14 @@ def build_module(
 
 
 def disclosed(settings: Settings, training: Any) -> Any:
-    """Return the training rows as the method sees them: some attributes hidden, or guessed."""
+    """Return the training rows as the method sees them: widened, narrowed, hidden or guessed."""
+    z, data = training.z, settings.data
+    if data.columns:
+        z = widen_colours(z, data.columns, data.among)
+    if settings.regress:
+        z = predictable_directions(shrunk_inputs(training), z)
+    if z is not training.z:
+        return Shown(training, z, training.y)
     if settings.data.known == 1:
         return training
     z = known_attributes(settings, training.z)

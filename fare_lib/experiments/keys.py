@@ -11,7 +11,7 @@ UNSTATED: dict[str, Any] = {
     "full_data": False, "rows": None, "split": "test", "encoder": "cnn", "loss": {},
     "leak_weight": 0.0, "kernel_leak_weight": 0.0, "adversary_weight": 0.0, "adversary_steps": 0,
     "recolour": False, "erase": False, "transport": False, "examine": False, "score_every": None,
-    "adam_probe": False, "large_probe": False, "equalise": 0.0,
+    "adam_probe": False, "large_probe": False, "equalise": 0.0, "regress": False,
     "top_k": None, "top_k_classifier": True, "top_k_all": False,
     "schedule": {
         "epochs": 10, "batch_size": 256, "optimizer": "adam", "learning_rate": 0.002,
@@ -22,7 +22,7 @@ UNSTATED: dict[str, Any] = {
     "data": {
         "target": None, "protected": None, "known": 1.0, "guess_groups": False, "size": 32,
         "face_only": False, "pooled": False, "pretrained": None, "labelled": 1.0, "assumed": None,
-        "corruption": 0.3,
+        "corruption": 0.3, "columns": None, "among": "gaussian", "inverted": False,
     },
 }  # fmt: skip
 

@@ -68,6 +68,8 @@ class Settings:
             colours, and elsewhere half of the training rows.
         large_probe: On ColorMNIST, also score ``r2_large``: a larger network looks for the colour,
             and learns from every training digit in several new colours.
+        regress: Show the method only the directions of z that a linear regression on the inputs
+            predicts: the simple rival of ``adaptive-fare``.
     """
 
     experiment: str = "colormnist"
@@ -98,6 +100,7 @@ class Settings:
     adversary_steps: int = 0
     transport: bool = False
     large_probe: bool = False
+    regress: bool = False
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, RUN_METHODS)
@@ -126,10 +129,14 @@ class Settings:
                 check_choice(f"option of {self.method}", option, options)
             if penalised:
                 raise ValueError(f"{self.method} takes no penalty and no adversary")
+            if self.regress or self.data.columns:
+                raise ValueError(f"{self.method} takes neither regress nor columns")
         else:
             self.criterion()
         if self.equalise and self.data.known < 1:
             raise ValueError("the equalised probe needs every row's group")
+        if self.regress and self.data.known < 1:
+            raise ValueError("regress needs every attribute, so known must be 1")
         if self.adversary_steps and not self.adversary_weight:
             raise ValueError("adversary_steps needs adversary_weight")
         for name in (name for name in ("erase", "transport") if getattr(self, name)):
@@ -204,6 +211,7 @@ class Settings:
             **{PENALTIES[name].label: True for name in penalty_weights(self)},
             "adversary": self.adversary_weight,
             "recolouring": self.recolour,
+            "regression": self.regress,
             "CGL": self.data.guess_groups,
             "reweighting": self.top_k,
         }

@@ -72,6 +72,7 @@ class DataAtHand:
         """Say whether these data made the record, and warn if they did not."""
         # What a method is shown of the rows does not change which rows they are.
         data = replace(settings.data, known=1, guess_groups=False, labelled=1, assumed=None)
+        data = replace(data, columns=None, among="gaussian")
         source = settings.experiment, settings.full_data, settings.rows, settings.split, data
         if source not in self.known:
             self.known[source] = self._fingerprints(settings) or fingerprints(record)

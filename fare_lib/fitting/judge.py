@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from torch import Tensor
 
@@ -52,5 +51,6 @@ class Judge:
     def _are_strangers(self) -> bool:
         """Whether the held-out people differ from those of training. Near-copies say otherwise."""
         train = self.data.train.take(slice(SEARCHED))
-        rows: np.ndarray = outline(self.seen[:SEARCHED]).numpy()
-        return train.person is not None or not has_near_copies(rows, train.columns)
+        if train.person is not None:
+            return True
+        return not has_near_copies(outline(self.seen[:SEARCHED]).numpy(), train.columns)

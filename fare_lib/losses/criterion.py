@@ -110,6 +110,8 @@ class ContrastiveLoss(nn.Module):
             z = z.to(x.device)
             if self.training:
                 self.weighting.observe(z, may_wait=self.eager_checks)
+                if torch.is_grad_enabled():
+                    self.weighting.adapt(z.detach(), x.detach() + y.detach())
             weights = self._weights(z, x.dtype)
             losses = anchor_losses(
                 x, y, weights, temperature=self.temperature, counting=self.counting

@@ -25,6 +25,7 @@ _KDE_FORMS = {
     "multi_head": Method(weightings.MultiHeadDistance),
     "missing": Method(weightings.PartialDistance),
 }
+_ADAPTIVE_FORMS = {"sparse": Method(weightings.AdaptiveDistance, sparse=True)}
 TABLE = {
     "infonce": Method(weightings.Uniform),
     "fair-infonce": Method(weightings.SameGroup),
@@ -32,6 +33,7 @@ TABLE = {
     "fare": Method(weightings.DotProduct, AS_PRINTED),
     "sparse-fare": Method(weightings.DotProduct, AS_PRINTED, sparse=True),
     "kde-fare": Method(weightings.Distance, forms=_KDE_FORMS),
+    "adaptive-fare": Method(weightings.AdaptiveDistance, forms=_ADAPTIVE_FORMS),
 }
 METHODS = tuple(TABLE)
 #: The control, which takes a method's place in a run or a fit.
@@ -52,12 +54,13 @@ def make_loss(
     """Build a criterion by name.
 
     Args:
-        name: ``infonce``, ``fair-infonce``, ``cclk``, ``fare``, ``sparse-fare`` or ``kde-fare``.
+        name: ``infonce``, ``fair-infonce``, ``cclk``, ``fare``, ``sparse-fare``, ``kde-fare``
+            or ``adaptive-fare``, which is for an attribute of many columns.
         attribute_dim: The number of columns in z.
         temperature: The temperature of the embeddings' cosine similarity.
         options: Any argument of the method's weighting, and any field of :class:`Counting`.
             ``sparse-fare`` takes the fields of :class:`~fare_lib.weightings.Sparsity`, and so
-            does ``kde-fare`` with ``sparse=True``. ``kde-fare`` also takes ``multi_head=True``,
+            do the last two with ``sparse=True``. ``kde-fare`` also takes ``multi_head=True``,
             or ``missing=True`` to read NaN in z as unknown.
 
     ``fare``, ``sparse-fare`` and ``cclk`` with ``variant="printed"`` count negatives as the FARE

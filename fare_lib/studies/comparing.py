@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fare_lib.checks import check_choice, check_count
+from fare_lib.experiments.assembly import disclosed
 from fare_lib.experiments.keys import settings_key
 from fare_lib.experiments.presets import untuned_settings
 from fare_lib.experiments.runner import load_splits
@@ -229,7 +230,7 @@ def _check_columns(name: Any, job: Job, accelerator: str) -> None:
         return
     data = job.settings.data
     shown = job.settings.changed(protected=data.assumed or data.protected)
-    columns = load_splits(shown, accelerator)[0].z.shape[1]
+    columns = disclosed(shown, load_splits(shown, accelerator)[0]).z.shape[1]
     if (given := job.criterion.weighting.attribute_dim) != columns:
         raise ValueError(
             f"{name!r} needs attribute_dim={columns}, the number of columns in z once its "

@@ -98,7 +98,8 @@ class ContrastiveModule(StepModule):
     def penalty(self, first: Tensor, second: Tensor, z: Tensor) -> Tensor:
         """Return all that is added to the loss, from the backbone's output for both views."""
         full = min(self.schedule.batch_size, len(self.data.z))
-        terms = weighted_penalties(penalty_weights(self), (first, second), z, full)
+        attended = self.criterion.weighting.attended(z)
+        terms = weighted_penalties(penalty_weights(self), (first, second), attended, full)
         if self.adversary is not None:
             progress = self.global_step / (self.schedule.epochs * self.steps_per_epoch())
             both, strength = torch.cat([first, second]), self.adversary_weight * ramp(progress)

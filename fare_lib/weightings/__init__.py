@@ -1,5 +1,6 @@
 """The weightings. Each says how much sample j counts as a negative for anchor i."""
 
+from fare_lib.weightings.adaptive import AdaptiveDistance, ascent_direction
 from fare_lib.weightings.attention import DotProduct
 from fare_lib.weightings.base import Weighting
 from fare_lib.weightings.chunks import ChunkedAttention, Sparsity
@@ -13,6 +14,7 @@ from fare_lib.weightings.weights import effective_negatives
 
 __all__ = [
     "KERNELS",
+    "AdaptiveDistance",
     "ChunkedAttention",
     "Distance",
     "DotProduct",
@@ -25,6 +27,7 @@ __all__ = [
     "Weighting",
     "angular_codes",
     "angular_hash",
+    "ascent_direction",
     "describe_weights",
     "effective_negatives",
     "fit_bandwidth",

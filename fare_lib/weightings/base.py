@@ -53,6 +53,13 @@ class Weighting(nn.Module):
         It may be called again with more rows, and must then replace what it learnt before.
         """
 
+    def adapt(self, z: Tensor, embeddings: Tensor) -> None:
+        """Learn from a training batch's ``(b, d)`` embeddings, before it is weighted."""
+
+    def attended(self, z: Tensor) -> Tensor:
+        """Return the part of ``(b, k)`` z that the leak penalties should be given."""
+        return z
+
     def forward(self, z: Tensor, *, include_self: bool, dtype: torch.dtype) -> Weights:
         """Return the batch's weights, in the embeddings' ``dtype``."""
         logits = self.logits(z).to(dtype).clamp(min=HIDDEN)

@@ -34,20 +34,52 @@ def fit_bandwidth(z: Tensor, *, batch_size: int, negatives: float, seed: int = 0
     True
     """
     batch_size = min(batch_size, len(z))
-    generator, excess = seeded(seed, batch_size), []
+    generator, squared = seeded(seed, batch_size), []
     for _ in range(min(16, -(-ANCHORS // batch_size))):
         batch = z[torch.randperm(len(z), generator=generator)[:batch_size]]
-        squared = torch.cdist(batch[:ANCHORS], batch).square().float().fill_diagonal_(math.inf)
-        excess.append(squared - squared.amin(1, keepdim=True))
-    half_excess = torch.cat(excess) / 2
+        squared.append(torch.cdist(batch[:ANCHORS], batch).square().float())
+        squared[-1].fill_diagonal_(math.inf)
+    return float(bisect_bandwidth(torch.cat(squared), negatives))
 
-    low, high = NARROWEST, WIDEST
+
+def bisect_bandwidth(squared: Tensor, negatives: float) -> Tensor:
+    """Do that for ``(anchors, b)`` squared distances, infinite from an anchor to itself.
+
+    No value leaves the device, so a GPU does not wait.
+    """
+    half_excess = (squared - squared.amin(1, keepdim=True)) / 2
+    wide = torch.float32 if squared.device.type == "mps" else torch.float64
+    low, high = (squared.new_full((), end, dtype=wide) for end in (NARROWEST, WIDEST))
     for _ in range(12):
-        middle = math.sqrt(low * high)
+        middle = (low * high).sqrt()
         weights = (half_excess / -(middle**2)).clamp_(min=NEGLIGIBLE / 2).exp_()
-        too_few = effective_negatives(weights).median() < min(negatives, batch_size / 2)
-        low, high = (middle, high) if too_few else (low, middle)
-    return math.sqrt(low * high)
+        too_few = effective_negatives(weights).median() < min(negatives, squared.shape[1] / 2)
+        low, high = middle.where(too_few, low), high.where(too_few, middle)
+    return (low * high).sqrt()
+
+
+def gaussian_attention(
+    u: Tensor,
+    *,
+    include_self: bool,
+    sparsity: Sparsity | None,
+    tiled: bool | None,
+    generator: torch.Generator,
+) -> Weights:
+    r"""Return :math:`\mathrm{softmax}_j(-\|u_i - u_j\|^2 / 2)` for centred ``(b, k)`` rows."""
+    query = torch.cat([u, torch.ones_like(u[:, :1])], dim=1)
+    key = torch.cat([u, -u.square().sum(1, keepdim=True) / 2], dim=1)
+    if sparsity is None:
+        return exact_attention(query, key, include_self=include_self, tiled=tiled)
+    codes = grid_codes(u.detach(), rounds=sparsity.rounds, generator=generator)
+    return ChunkedAttention(query, key, codes, sparsity, include_self=include_self).in_form(tiled)
+
+
+def check_negatives(negatives: float) -> None:
+    """Refuse a number of effective negatives that no bandwidth gives."""
+    check_positive("negatives", negatives)
+    if negatives < 1:
+        raise ValueError(f"negatives must be at least 1, got {negatives!r}")
 
 
 class Distance(Weighting):
@@ -82,9 +114,7 @@ class Distance(Weighting):
         seed: int = 0,
     ) -> None:
         super().__init__(attribute_dim, seed=seed)
-        check_positive("negatives", negatives)
-        if negatives < 1:
-            raise ValueError(f"negatives must be at least 1, got {negatives!r}")
+        check_negatives(negatives)
         if bandwidth is not None:
             check_positive("bandwidth", bandwidth)
         check_positive("widening", widening)
@@ -118,14 +148,13 @@ class Distance(Weighting):
 
     def forward(self, z: Tensor, *, include_self: bool, dtype: torch.dtype) -> Weights:
         z = self.scaler(z).to(dtype)
-        z = (z - z.mean(0)) / self.bandwidth(len(z)).to(dtype)  # centring keeps digits below
-        query = torch.cat([z, torch.ones_like(z[:, :1])], dim=1)
-        key = torch.cat([z, -z.square().sum(1, keepdim=True) / 2], dim=1)
-        if self.sparsity is None:
-            return exact_attention(query, key, include_self=include_self, tiled=self.tiled)
-        codes = grid_codes(z.detach(), rounds=self.sparsity.rounds, generator=self.generator())
-        sparse = ChunkedAttention(query, key, codes, self.sparsity, include_self=include_self)
-        return sparse.in_form(self.tiled)
+        return gaussian_attention(
+            (z - z.mean(0)) / self.bandwidth(len(z)).to(dtype),  # centring keeps digits
+            include_self=include_self,
+            sparsity=self.sparsity,
+            tiled=self.tiled,
+            generator=self.generator(),
+        )
 
 
 class MultiHeadDistance(Weighting):

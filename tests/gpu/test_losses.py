@@ -19,7 +19,7 @@ def test_losses_and_gradients_match_the_cpu(cuda, form, half):
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", ["fair-infonce", "fare", "kde-fare"])
+@pytest.mark.parametrize("method", ["fair-infonce", "fare", "kde-fare", "adaptive-fare"])
 def test_a_criterion_that_fits_itself_waits_only_when_its_steps_double(cuda, method, monkeypatch):
     monkeypatch.setattr("fare_lib.weightings.base.SAMPLED_ROWS", 20)
     x, y, z = (part.detach().to(cuda) for part in batch(12, dtype=torch.float32)[:3])

@@ -28,7 +28,7 @@ def test_every_form_is_the_one_loss_with_its_exposed_weights(small_blocks, form,
     x, y, z, _ = batch(9)
     z = z.detach()
     criterion = make_loss(name, 3, temperature=0.3, **options, **counting).double().fit(z)
-    w = criterion.weights(z)
+    w = criterion.eval().weights(z)  # a training step would move a learnt metric
     factors = torch.full((9,), 8) if name != "fair-infonce" else (w > 0).fill_diagonal_(0).sum(1)
     factors = factors if counting["scale_by_count"] else torch.ones(9)
     wanted = oracles.weighted(x, y, w, 0.3, factors=factors, both_views=counting["both_views"])
@@ -43,7 +43,7 @@ def simclr(x, y, temperature):
     return cross_entropy(logits, torch.arange(len(views)).roll(len(x)))
 
 
-@pytest.mark.parametrize("name", ["infonce", "fair-infonce", "kde-fare"])
+@pytest.mark.parametrize("name", ["infonce", "fair-infonce", "kde-fare", "adaptive-fare"])
 def test_equal_attributes_give_simclr(name):
     x, y, *_ = batch(8)
     found = make_loss(name, 2, temperature=0.2)(x, y, torch.full((8, 2), 7.3))
@@ -62,8 +62,8 @@ def test_the_fare_module_is_the_printed_formula():
 @given(name=st.sampled_from(METHODS), b=st.integers(12, 40), seed=st.integers(0, 99))
 def test_row_order_does_not_matter(name, b, seed):
     x, y, z, _ = batch(b, seed=seed)
-    criterion = make_loss(name, 3).fit(z)
-    torch.testing.assert_close(criterion(x, y, z), criterion(x.flip(0), y.flip(0), z.flip(0)))
+    one, other = (make_loss(name, 3).fit(z) for _ in range(2))
+    torch.testing.assert_close(one(x, y, z), other(x.flip(0), y.flip(0), z.flip(0)))
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -81,6 +81,7 @@ def test_units_and_binary_coding_do_not_matter(name):
         ("infonce", {}, True),
         ("fair-infonce", {}, False),
         ("kde-fare", {}, False),
+        ("adaptive-fare", {}, False),
         ("cclk", {"kernel": "rbf", "width": 0.1}, False),
         ("fare", {"rho": 0.05}, False),
     ],
@@ -275,7 +276,8 @@ def test_an_unlucky_first_batch_fixes_nothing(form, unlucky):
     first = UNLUCKY[unlucky](z)
     criterion, fitted = build(form), build(form).fit(torch.cat([first, z]))
     for each in (criterion, fitted):
-        each(x[: len(first)], y[: len(first)], first)
+        with torch.no_grad():  # this is about the scales; a learnt metric has a test of its own
+            each(x[: len(first)], y[: len(first)], first)
     torch.testing.assert_close(criterion(x, y, z), fitted(x, y, z))
 
 

@@ -42,6 +42,17 @@ def gradients(data, form, rows, rank=None):
     return found | dict(step.encoder.named_buffers())
 
 
+def learnt_from_own_rows(rank):
+    """Each rank sees other rows, in which another column leaks. Return both ranks' states."""
+    criterion = make_loss("adaptive-fare", 8)
+    for step in range(3):
+        z = torch.randn(512, 8, generator=seeded(rank, step))
+        x = torch.stack([z[:, rank].sin(), z[:, rank].cos()], dim=1)
+        criterion(x, x, z)
+    assert set(criterion.weighting.importance().index[:2]) == {0, 1}
+    return gather_rows(torch.cat([buffer.flatten() for buffer in criterion.buffers()])[None])
+
+
 def main():
     data = load_colormnist("test").subset(slice(64))
     cases = [(form, rows) for form in FORMS.values() for rows in (8, 5)]
@@ -52,6 +63,7 @@ def main():
     for case, single in zip(cases, wanted, strict=True):
         assert single["encoder.backbone.0.weight"].any()
         torch.testing.assert_close(gradients(data, *case, rank=dist.get_rank()), single)
+    assert torch.equal(*learnt_from_own_rows(dist.get_rank()))
     print(f"rank {dist.get_rank()} agrees")
     dist.destroy_process_group()
 

@@ -48,7 +48,7 @@ _PAPER |= {"learning_rate": 0.25, "weight_decay": 1e-4, "warmup": 0.2}
 class ColorMNISTTask(Task):
     """Ten classes, and a continuous attribute. Chapter 9 tells how it was tuned."""
 
-    title, takes = "MNIST", ("crop", "recolour", "large_probe")
+    title, takes = "MNIST", ("crop", "recolour", "large_probe", "columns", "among", "inverted")
     presets = {
         "smoke": _QUICK | {"rows": 512, "epochs": 2, "batch_size": 128},
         "quick": _QUICK,
@@ -94,8 +94,8 @@ class ColorMNISTTask(Task):
             training, held_out = training.subset(slice(cut)), training.subset(slice(cut, None))
         else:
             held_out = load_colormnist("test", full=settings.full_data)
-        training = replace(training, crop=settings.crop, recolour=settings.recolour)
-        return training, replace(held_out, crop=settings.crop)
+        both: Changes = {"crop": settings.crop, "inverted": settings.data.inverted}
+        return replace(training, recolour=settings.recolour, **both), replace(held_out, **both)
 
     def check_at_hand(self, settings: Settings) -> None:
         if settings.full_data:
