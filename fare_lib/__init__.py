@@ -13,7 +13,7 @@ _HOMES = {
     "kept_variance kernel_leak_penalty leak_penalty make_loss sparse_fare_loss FairLoss",
     "models": "Encoder load_encoder save_encoder",
     "scoring": "equalized_odds",
-    "erasing": "CellEraser LinearEraser TransportEraser load_eraser",
+    "erasing": "CellEraser LinearEraser ScoreEraser TransportEraser load_eraser",
     "auditing": "audit certify",
     "fitting": "fit load_fitted",
     "studies": "compare",

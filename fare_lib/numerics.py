@@ -1,8 +1,9 @@
 """Small numerical tools that keep every loss finite, precise and fast."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -13,6 +14,18 @@ HIDDEN = -1e30
 #: no float64 sum, while smaller ones would underflow, which processors handle very slowly.
 NEGLIGIBLE = -50.0
 _SEEDING = threading.RLock()  # all threads share torch's default generator
+
+
+class WideModule(torch.nn.Module):
+    """Follows a model to its device, but not to half precision, where 80,000 is infinite."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def wide(tensor: Tensor) -> Tensor:
+            moved = fn(tensor)
+            is_half = moved.dtype in (torch.float16, torch.bfloat16)
+            return tensor.to(moved.device) if is_half else moved
+
+        return super()._apply(wide, recurse)
 
 
 def widen(tensor: Tensor) -> Tensor:

@@ -68,4 +68,7 @@ def brief(monkeypatch):
     monkeypatch.setattr("fare_lib.scoring.probe_network.ROUNDS", 1)
     monkeypatch.setattr("fare_lib.scoring.families.TREES", 3)
     monkeypatch.setattr("fare_lib.scoring.kernel_ridge.STEPS", 1)
+    monkeypatch.setattr("fare_lib.transport.bins.STEPS", 10)
+    monkeypatch.setattr("fare_lib.erasing.hiding.CENTRES", 16)
+    monkeypatch.setattr("fare_lib.transport.quantiles.MOST_ROUNDS", 2)
     monkeypatch.setattr("fare_lib.scoring.gaps.RESAMPLES", 50)

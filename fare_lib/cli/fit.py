@@ -25,7 +25,7 @@ def add_command(commands: Any) -> None:
     fit.add_argument("--out", type=Path, metavar="DIR", help="a folder for the encoder and report")
     fit.add_argument("--dry-run", action="store_true", help="only show how the columns are read")
     fit.add_argument(
-        "--method", help="leace, transport, cells, or a loss for pixels (default: chosen)"
+        "--method", help="leace, transport, cells, scores, or a loss for pixels (default: chosen)"
     )
     fit.add_argument("--leak", type=float, metavar="R2", help="the target (default: 0.1)")
     fit.add_argument("--keep", metavar="COL", help="a label to preserve")

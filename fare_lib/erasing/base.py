@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from fare_lib.files import free_path, save_tree
 from fare_lib.tables.attributes import Sensitive, read_sensitive
 from fare_lib.tables.typed import check_order
+from fare_lib.transport.tensors import as_tensor, map_leaves
 
 
 class Eraser(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -20,6 +21,7 @@ class Eraser(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         method: Its name in a stored file, and in ``fit(method=...)``.
         in_brief: A sentence that explains it in the report of :func:`~fare_lib.fit`.
         reads_tables: Whether it takes a table's own columns, and not numbers.
+        needs_label: Whether :func:`~fare_lib.fit` can try it only with ``keep``.
         learnt_: A dict of arrays and plain values, which the file holds under the same keys.
         n_features_out_: The output's width.
     """
@@ -27,11 +29,12 @@ class Eraser(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     method: ClassVar[str]
     in_brief: ClassVar[str]
     reads_tables: ClassVar[bool] = False
+    needs_label: ClassVar[bool] = False
     __metadata_request__fit = {"sensitive": True}
 
     @classmethod
-    def candidates(cls, width: int, seed: int, *, few: bool) -> list[Self]:
-        """Return the settings that :func:`~fare_lib.fit` tries on an input of this width."""
+    def candidates(cls, width: int, leak: float, seed: int, *, few: bool) -> list[Self]:
+        """Return the settings that :func:`~fare_lib.fit` tries, for this width and target."""
         return [cls()]
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -60,14 +63,14 @@ class Eraser(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             "outputs": self.n_features_out_,
             "learnt": self.learnt_,
         }
-        return _with_tensors(tree)
+        return map_leaves(as_tensor, tree)
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         """Undo :meth:`to_tree`."""
         eraser = cls(**tree["settings"])
         eraser.n_features_in_, eraser.n_features_out_ = tree["inputs"], tree["outputs"]
-        eraser.learnt_ = _with_arrays(tree["learnt"])
+        eraser.learnt_ = map_leaves(_as_array, tree["learnt"])
         if tree["columns"] is not None:
             eraser.feature_names_in_ = np.array(tree["columns"], dtype=object)
         return eraser
@@ -95,18 +98,5 @@ def read_attributes(sensitive: Any, rows: int, *, person: Any = None, **others: 
     return found
 
 
-def _with_tensors(node: Any) -> Any:
-    if isinstance(node, np.ndarray | np.generic):
-        is_plain = node.dtype == object or not node.ndim
-        return node.tolist() if is_plain else torch.from_numpy(np.ascontiguousarray(node))
-    if isinstance(node, dict):
-        return {key: _with_tensors(value) for key, value in node.items()}
-    return list(map(_with_tensors, node)) if isinstance(node, list | tuple) else node
-
-
-def _with_arrays(node: Any) -> Any:
-    if isinstance(node, torch.Tensor):
-        return node.numpy()
-    if isinstance(node, dict):
-        return {key: _with_arrays(value) for key, value in node.items()}
-    return list(map(_with_arrays, node)) if isinstance(node, list) else node
+def _as_array(leaf: Any) -> Any:
+    return leaf.numpy() if isinstance(leaf, torch.Tensor) else leaf

@@ -1,26 +1,22 @@
 """``CellEraser``: a table's rows, sorted into a few cells that reveal little."""
 
 import warnings
-from numbers import Number
-from typing import Any, Self, TypedDict
+from typing import Any, NoReturn, Self, TypedDict
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from fare_lib.checks import check_count, check_positive, check_share
 from fare_lib.erasing import tree
 from fare_lib.erasing.base import Eraser, read_attributes
+from fare_lib.erasing.intake import as_table, holds_numbers, numbers_and_text, read_label
 from fare_lib.erasing.rules import describe_leaves, outline
-from fare_lib.reading.labels import as_judged
 from fare_lib.scoring.certificates import certificate, promises
 from fare_lib.scoring.copies import has_near_copies
-from fare_lib.tables.attributes import Column, as_columns, category_name, coded
+from fare_lib.tables.attributes import Column, coded
 from fare_lib.tables.coding import is_rare
-from fare_lib.tables.columns import as_numbers
-from fare_lib.tables.typed import plain
 from fare_lib.transport.codes import code_contrasts
 
 FEWEST_ROWS = 10
@@ -91,7 +87,7 @@ class CellEraser(Eraser):
         self.max_cells, self.certify_share = max_cells, certify_share
 
     @classmethod
-    def candidates(cls, width: int, seed: int, *, few: bool) -> list[Self]:
+    def candidates(cls, width: int, leak: float, seed: int, *, few: bool) -> list[Self]:
         strengths = (2.0,) if few else (0.5, 2.0, 8.0)
         # The last audit certifies them, on rows that it held out.
         return [cls(seed, strength=strength, certify_share=0) for strength in strengths]
@@ -104,14 +100,14 @@ class CellEraser(Eraser):
         check_positive("strength", self.strength, or_zero=True)
         check_count("max_cells", self.max_cells, least=2)
         check_share("certify_share", self.certify_share, "rows", or_zero=True)
-        table = self._table(X, reset=True)
-        is_number = [_holds_numbers(column) for _, column in table.items()]
-        table = _numbers_and_text(table, is_number)
+        table = as_table(self, X, reset=True)
+        is_number = [holds_numbers(column) for _, column in table.items()]
+        table = numbers_and_text(table, is_number)
         if len(table) < FEWEST_ROWS:
             raise ValueError(f"fit needs {FEWEST_ROWS} rows, and has {len(table)} sample(s)")
         typed = read_attributes(sensitive, len(table), person=person, X=X, y=y)
         own = _own_columns(table)
-        wanted = own if y is None else _label(y, len(table)).standardised()
+        wanted = own if y is None else read_label(y, len(table)).standardised()
         order = check_random_state(self.random_state).permutation(typed.people.max() + 1)
         is_held = order[typed.people] < round(self.certify_share * len(order))
         if (~is_held).sum() < 2:
@@ -149,8 +145,8 @@ class CellEraser(Eraser):
     def transform(self, X: Any) -> np.ndarray:
         """Return ``(n, cells)`` numbers: 1 for a row's cell, and 0 for the others."""
         check_is_fitted(self)
-        given = self._table(X, reset=False)
-        table = _numbers_and_text(given, self.learnt_["is_number"])
+        given = as_table(self, X, reset=False)
+        table = numbers_and_text(given, self.learnt_["is_number"])
         splits = [tree.Split(**split) for split in self.learnt_["splits"]]
         for split in splits:  # True and 1 are one value, unless they come as text
             if pd.api.types.infer_dtype(given.iloc[:, split.column]) != "string":
@@ -158,6 +154,10 @@ class CellEraser(Eraser):
                 table.isetitem(split.column, table.iloc[:, split.column].replace(others))
         leaves = tree.find_leaves(splits, table)
         return np.eye(self.n_features_out_)[self.learnt_["cell_of_leaf"][leaves]]
+
+    def to_module(self) -> NoReturn:
+        """Cells read a table's text, so they are no PyTorch layer."""
+        raise TypeError("CellEraser has no module; ScoreEraser on numbers has one, and bins too")
 
     rules_ = property(lambda self: self.learnt_["rules"])
     outline_ = property(lambda self: self.learnt_["outline"])
@@ -181,60 +181,10 @@ class CellEraser(Eraser):
         weights = np.where(is_wanted, 1, -self.strength)
         return splits, tree.merge(tree.find_leaves(splits, table), targets, weights, self.max_cells)
 
-    def _table(self, given: Any, *, reset: bool) -> pd.DataFrame:
-        """Return the input as a table, with the columns of ``fit`` in their order."""
-        given = plain(given)
-        if issparse(given):
-            raise ValueError("X is a sparse matrix; pass the table before its one-hot coding")
-        if not isinstance(given, pd.DataFrame):
-            given = check_array(given, dtype=None, ensure_all_finite=False)
-        elif not reset and set(getattr(self, "feature_names_in_", [None])) <= set(given):
-            given = given[self.feature_names_in_]
-        validate_data(self, given, reset=reset, skip_check_array=True)
-        table = pd.DataFrame(given).infer_objects().reset_index(drop=True)
-        table.columns = getattr(self, "feature_names_in_", [f"x{n}" for n in range(table.shape[1])])
-        return table
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _holds_numbers(column: pd.Series) -> bool:
-    """Say whether a column is numeric. A database's ``Decimal`` values are, and booleans not."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return column.dtype.kind in "iuf"
-    values = column.dropna()
-    return len(values) > 0 and all(isinstance(v, Number) and type(v) is not bool for v in values)
-
-
-def _numbers_and_text(table: pd.DataFrame, is_number: list[bool]) -> pd.DataFrame:
-    kinds = zip(table.items(), is_number, strict=True)
-    return pd.DataFrame({n: _numbers(c) if number else _text(c) for (n, c), number in kinds})
-
-
-def _numbers(column: pd.Series) -> np.ndarray:
-    is_plain = pd.api.types.infer_dtype(column) in ("boolean", "decimal")
-    return as_numbers(column.map(float, na_action="ignore") if is_plain else column)
-
-
-def _text(column: pd.Series) -> pd.Series:
-    if column.dtype == object:
-        column = column.map(str, na_action="ignore")
-    codes, values = pd.factorize(column)
-    names = [category_name(value).strip() or None for value in values]
-    return pd.Series(np.array([*names, None], dtype=object)[codes], dtype=object)
-
-
-def _label(y: Any, rows: int) -> Column:
-    if isinstance(y, Column):
-        return y
-    column = as_columns("y", y if hasattr(y, "__len__") else np.asarray(y), rows).iloc[:, 0]
-    if column.hasnans:
-        raise ValueError(f"y is blank or NaN in {column.isna().sum():,} rows; leave those out")
-    is_number = column.dtype.kind in "iuf" and column.nunique() > 10
-    return Column("y", as_numbers(column)) if is_number else as_judged(column).label
 
 
 def _own_columns(table: pd.DataFrame) -> np.ndarray:

@@ -9,6 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fare_lib.checks import check_choice, check_count
 from fare_lib.erasing.base import Eraser, read_attributes
 from fare_lib.erasing.cells import CellEraser
+from fare_lib.erasing.layer import EraserModule
+from fare_lib.erasing.scores import ScoreEraser
 from fare_lib.files import load_tree
 from fare_lib.tables.typed import plain
 from fare_lib.transport import apply_leace, apply_rounds, fit_leace, fit_rounds
@@ -48,6 +50,11 @@ class LinearEraser(Eraser):
         """Return ``(n, d)`` numbers in the input's space."""
         check_is_fitted(self)
         return apply_leace(self.learnt_, validate_data(self, plain(X), reset=False))
+
+    def to_module(self) -> EraserModule:
+        """Return the same map as a PyTorch layer."""
+        check_is_fitted(self)
+        return EraserModule(apply_leace, self.learnt_, self.n_features_in_)
 
 
 class TransportEraser(Eraser):
@@ -101,7 +108,7 @@ class TransportEraser(Eraser):
         self.rounds, self.landmarks = rounds, landmarks
 
     @classmethod
-    def candidates(cls, width: int, seed: int, *, few: bool) -> list[Self]:
+    def candidates(cls, width: int, leak: float, seed: int, *, few: bool) -> list[Self]:
         narrower = [] if few else [one for one in (128, 32, 8) if one <= 0.75 * width]
         return [cls(dimensions, seed) for dimensions in (None, *narrower)]
 
@@ -129,6 +136,11 @@ class TransportEraser(Eraser):
         check_is_fitted(self)
         return apply_rounds(self.learnt_, validate_data(self, plain(X), reset=False))
 
+    def to_module(self) -> EraserModule:
+        """Return the same map as a PyTorch layer."""
+        check_is_fitted(self)
+        return EraserModule(apply_rounds, self.learnt_, self.n_features_in_)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -136,7 +148,7 @@ class TransportEraser(Eraser):
 
 
 #: Every eraser that a file can hold, in the order in which :func:`~fare_lib.fit` tries them.
-ERASERS = {kind.method: kind for kind in (LinearEraser, TransportEraser, CellEraser)}
+ERASERS = {kind.method: kind for kind in (LinearEraser, TransportEraser, CellEraser, ScoreEraser)}
 
 
 def load_eraser(path: str | Path) -> Any:

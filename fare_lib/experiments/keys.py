@@ -41,5 +41,7 @@ def _stated(values: dict[str, Any], unstated: dict[str, Any]) -> dict[str, Any]:
             continue
         if isinstance(value, dict):
             value = _stated(value, unstated.get(name, {}))
+            if not value:  # a part that lacks only the settings that came later
+                continue
         found[name] = int(value) if isinstance(value, float) and value.is_integer() else value
     return found

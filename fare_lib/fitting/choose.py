@@ -6,6 +6,7 @@ from warnings import catch_warnings
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from tqdm import tqdm
 
@@ -25,9 +26,10 @@ FEWEST_APART = 100
 
 @dataclass(frozen=True)
 class Trial:
-    """An eraser that was tried: its output's ``width``, the R² that it ``kept``, and its leaks.
+    """An eraser that was tried: its output's ``width``, what it ``kept``, and its leaks.
 
-    It is ``on_target`` if the upper end of every leak's interval is.
+    ``aim`` is the leak that a score was allowed. A trial is ``on_target`` if the upper end of every
+    leak's interval is.
     """
 
     method: str
@@ -38,6 +40,7 @@ class Trial:
     leaks: dict[str, float]
     on_target: bool
     collapsed: bool
+    aim: float | None = None
 
     @property
     def leak(self) -> float:
@@ -49,6 +52,8 @@ class Trial:
         """The method and its setting, in words."""
         if self.strength is not None:
             return f"{self.method} at strength {self.strength:g}"
+        if self.aim is not None:
+            return f"{self.method} aiming at {self.aim:g}"
         if self.dimensions:
             return f"{self.method} to width {self.dimensions}"
         titles = {"leace": "LEACE", "transport": "transport at full width"}
@@ -70,7 +75,8 @@ class Choice:
     """The ``trials``, each judged on this many ``rows``, and the place of the ``chosen`` one.
 
     ``leak`` was the target, and ``keep`` names the label to preserve. ``warnings`` came from the
-    chosen eraser, and ``rules`` describe its cells if it has any.
+    chosen eraser, and ``rules`` describe its cells if it has any. ``measure`` is that of what a
+    trial kept: the AUC for a label of classes, and otherwise R².
     """
 
     leak: float
@@ -80,6 +86,7 @@ class Choice:
     rows: int
     warnings: list[str]
     rules: list[str] | None
+    measure: str = "R2"
 
 
 def erase(
@@ -103,7 +110,8 @@ def erase(
     is_learnt = people < SEEN * (people.max() + 1)
     learnt = np.flatnonzero(is_learnt)
     probed = np.flatnonzero(~is_learnt | (people.max() < FEWEST_APART))
-    wanted = values[probed].numpy() if keep is None else keep.standardised()[probed]
+    wanted = values[probed].numpy() if keep is None else keep.take(probed).standardised()
+    measure = "AUC" if keep and keep.categories else "R2"
 
     def fitted(eraser: Eraser, rows: np.ndarray | slice) -> Eraser:
         x, y = eraser_input(eraser, values[rows], coding), keep and keep.take(rows)
@@ -113,7 +121,9 @@ def erase(
     for eraser in tqdm(candidates, "trying erasers", disable=not progress):
         with catch_warnings(action="ignore", category=RuntimeWarning):
             h = ErasingNetwork(fitted(eraser, learnt), coding)(values[probed]).numpy()
-        trials.append(_trial(eraser, h, sensitive.take(probed), wanted, plan.leak, seed))
+        judged = sensitive.take(probed)
+        kept = _kept(h, wanted, measure, judged.people, seed)
+        trials.append(_trial(eraser, h, judged, kept, plan.leak, seed))
     best = max(range(len(trials)), key=lambda place: trials[place].merit(plan.leak))
     with catch_warnings(record=True, action="always", category=RuntimeWarning) as said:
         eraser = fitted(candidates[best], slice(None))
@@ -123,19 +133,20 @@ def erase(
         network.units = torch.stack([standardiser.scale.nan_to_num(posinf=0), standardiser.mean])
     warnings, rules = [str(one.message) for one in said or ()], getattr(eraser, "outline_", None)
     label = keep.name if keep else None
-    choice = Choice(plan.leak, label, trials, best, len(probed), warnings, rules)
+    choice = Choice(plan.leak, label, trials, best, len(probed), warnings, rules, measure)
     return replace(encoder, network=network), choice
 
 
 def _candidates(plan: Plan, width: int, seed: int) -> list[Eraser]:
     found: list[Eraser] = []
+    few = plan.preset == "smoke"
     for method in plan.methods:
-        found += ERASERS[method].candidates(width, seed % 2**32, few=plan.preset == "smoke")
+        found += ERASERS[method].candidates(width, plan.leak, seed % 2**32, few=few)
     return [found[0].set_params(**plan.settings)] if plan.settings else found
 
 
 def _trial(
-    eraser: Eraser, h: np.ndarray, probed: Sensitive, wanted: np.ndarray, aim: float, seed: int
+    eraser: Eraser, h: np.ndarray, probed: Sensitive, kept: float, aim: float, seed: int
 ) -> Trial:
     """Judge an eraser by its output h, on rows that it has not seen."""
     leaks, on_target = dict[str, float](), True
@@ -150,19 +161,23 @@ def _trial(
         dimensions=getattr(eraser, "dimensions", None),
         strength=getattr(eraser, "strength", None),
         width=h.shape[1],
-        kept=_kept(h, wanted, probed.people, seed),
+        kept=kept,
         leaks=leaks,
         on_target=on_target,
         collapsed=not np.ptp(h, axis=0).any(),
+        aim=getattr(eraser, "leak", None),
     )
 
 
-def _kept(h: np.ndarray, wanted: np.ndarray, people: np.ndarray, seed: int) -> float:
-    """The held-out R² of a linear map from the output to what is wanted."""
+def _kept(h: np.ndarray, wanted: np.ndarray, measure: str, people: np.ndarray, seed: int) -> float:
+    """The held-out AUC or R² of a linear map from the output to what is wanted."""
     fit, tune, test = split_people(people, None, seed)
     learnt = np.r_[fit, tune]
     if not (np.ptp(h[learnt], axis=0).any() and np.ptp(wanted[test], axis=0).any()):
-        return 0.0
+        return 0.5 if measure == "AUC" else 0.0
     h = (h - h.mean(0, dtype=np.float64)) / np.sqrt(h.var(0).mean())  # one scale: some are rounding
-    ridge = RidgeCV(np.logspace(-1, 4, 6)).fit(h[learnt], wanted[learnt])
-    return max(r_squared(wanted[test], ridge.predict(h[test])), 0.0)
+    guesses = RidgeCV(np.logspace(-1, 4, 6)).fit(h[learnt], wanted[learnt]).predict(h[test])
+    if measure == "R2":
+        return max(r_squared(wanted[test], guesses), 0.0)
+    classes = zip(wanted[test].T, guesses.reshape(len(test), -1).T, strict=True)
+    return float(np.mean([roc_auc_score(y > 0, score) for y, score in classes if np.ptp(y)]))

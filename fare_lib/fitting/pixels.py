@@ -25,6 +25,7 @@ from fare_lib.views.stream import Stream
 NETWORK_METHODS = (*METHODS, UNTRAINED)
 #: These are there to be compared with, so they get no penalties and no eraser.
 CONTROLS = ("infonce", UNTRAINED)
+KERNEL_METHODS = ("kde-fare", "adaptive-fare")
 #: Few rows would otherwise be seen thousands of times.
 MOST_EPOCHS = 200
 LESS_MEMORY = "lower batch_size, or the images' size"
@@ -65,7 +66,7 @@ class Recipe:
         encoder: ``gn-cnn``, ``cnn``, ``wide-cnn``, ``lenet`` or ``resnet18``.
         steps: Training steps, rounded up to whole epochs, of which there are at most 200.
         epochs: Passes over the rows, in place of ``steps``.
-        negatives: The effective negatives of ``kde-fare``.
+        negatives: The effective negatives of ``kde-fare`` or ``adaptive-fare``.
         leak_weight: The weight of :func:`~fare_lib.leak_penalty`.
         kernel_leak_weight: The weight of :func:`~fare_lib.kernel_leak_penalty`.
         size: Images are resized to a square of this side. Only ``resnet18`` takes another than 32.
@@ -123,7 +124,7 @@ class Recipe:
     def criterion(self, attribute_dim: int, seed: int = 0) -> ContrastiveLoss:
         """Build the criterion, unfitted."""
         name = self.method if self.method in METHODS else "infonce"
-        own = {"negatives": self.negatives} if name == "kde-fare" else {}
+        own = {"negatives": self.negatives} if name in KERNEL_METHODS else {}
         return make_loss(name, attribute_dim, temperature=self.temperature, seed=seed, **own)
 
     def penalties(self) -> dict[str, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from fare_lib.auditing.verdict import check_target
 from fare_lib.checks import check_choice, check_count, check_positive
 from fare_lib.erasing.erasers import ERASERS
-from fare_lib.fitting.pixels import CONTROLS, NETWORK_METHODS, PRESETS, Recipe
+from fare_lib.fitting.pixels import CONTROLS, KERNEL_METHODS, NETWORK_METHODS, PRESETS, Recipe
 from fare_lib.pretrained import PRETRAINED
 
 #: The largest R² that is aimed for, unless the user names one.
@@ -74,6 +74,8 @@ def make_plan(kind: str, preset: str, leak: Any, keep: Any, changes: Mapping[str
     leak = LEAK if leak is None else check_target(leak)
     changes = {k: v.item() if isinstance(v, np.generic) else v for k, v in changes.items()}
     methods = [name for name in ERASERS if kind == "table" or not ERASERS[name].reads_tables]
+    if keep is None:
+        methods = [name for name in methods if not ERASERS[name].needs_label]
     if "method" in changes:
         check_choice("method", changes["method"], (*ERASERS, *NETWORK_METHODS))
     if kind == "pixels":
@@ -91,6 +93,8 @@ def make_plan(kind: str, preset: str, leak: Any, keep: Any, changes: Mapping[str
     method = changes.pop("method", None)
     if method in NETWORK_METHODS:
         raise ValueError(f"method={method} {_ONLY_PIXELS}")
+    if method and keep is None and ERASERS[method].needs_label:
+        raise ValueError(f"{method} needs the label to preserve; name it with keep= (--keep)")
     if method and method not in methods:
         raise ValueError(f"{method} does not take {kind} input")
     for name, value in changes.items():
@@ -105,8 +109,10 @@ def _recipe(preset: str, changes: dict[str, Any]) -> Recipe:
     for name in changes:
         check_choice("setting for pixels input:", name, _RECIPE)
     recipe = Recipe(**PRESETS[preset] | changes)
-    if "negatives" in changes and recipe.method != "kde-fare":
-        raise ValueError(f"negatives is a setting of kde-fare, not of {recipe.method}")
+    if "negatives" in changes and recipe.method not in KERNEL_METHODS:
+        raise ValueError(
+            f"negatives is a setting of kde-fare and adaptive-fare, not of {recipe.method}"
+        )
     return recipe
 
 

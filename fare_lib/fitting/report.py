@@ -110,6 +110,6 @@ class FitResult(Report, FittedStep):
         axes.update_datalim([(0, 0), (0.05, 0.05)])
         axes.margins(0.05, 0.15)
         axes.set_xlabel("leak (the highest R2)")
-        axes.set_ylabel(f"kept: R2 for {choice.keep or 'the input'}"[:34])
+        axes.set_ylabel(f"kept: {choice.measure} for {choice.keep or 'the input'}"[:34])
         axes.spines[["top", "right"]].set_visible(False)
         axes.figure.set_layout_engine("constrained")

@@ -78,7 +78,7 @@ def fit(
     """Make an encoder that hides the sensitive columns, and audit it before and after.
 
     The encoder reads the table's other columns, or else ``images``, or else ``embeddings``.
-    Unless a method is named, ``fit`` tries LEACE, transport and cells, and takes the one that
+    Unless a method is named, ``fit`` tries LEACE, transport, cells and scores, and takes what
     keeps most within ``leak``. Images with no backbone first train a network with ``kde-fare``.
     Both audits use only rows that neither training nor that choice saw. Check the result's
     ``outcome``, which is certified, met, missed or inconclusive.
@@ -107,10 +107,11 @@ def fit(
             each person's rows together. By default it is any key that repeats.
         positive: The label's good outcome, as in :func:`~fare_lib.audit`.
         leak: The target for the R² of every attribute, group, band and pair. It is 0.1 by default.
-        keep: The name of a label to preserve. Without it, the input's variance is preserved.
-        changes: ``method`` names one eraser: ``leace``, ``transport`` (which takes ``dimensions``)
-            or ``cells`` (which take ``strength``). A backbone takes the images' ``size``. Images
-            with no backbone take the fields of :class:`~fare_lib.fitting.Recipe`.
+        keep: The name of a label to preserve. The output may then be a single score for it. Without
+            it, the input's variance is preserved.
+        changes: ``method`` names one eraser: ``leace``, ``transport`` (which takes ``dimensions``),
+            ``cells`` (which take ``strength``) or ``scores``. A backbone takes the images'
+            ``size``. Images with no backbone take the fields of :class:`~fare_lib.fitting.Recipe`.
 
     >>> import numpy as np
     >>> import pandas as pd

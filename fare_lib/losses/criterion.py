@@ -2,17 +2,16 @@
 
 import copy
 import warnings
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
+from torch import Tensor
 
 from fare_lib.checks import check_pair, check_positive
 from fare_lib.losses.anchors import AnchorLosses, Counting, anchor_losses, unit_views
-from fare_lib.numerics import full_precision, widen
+from fare_lib.numerics import WideModule, full_precision, widen
 from fare_lib.weightings.base import Weighting
 from fare_lib.weightings.groups import Uniform
 from fare_lib.weightings.weights import Weights
@@ -46,7 +45,7 @@ def attribute_matrix(
     return z
 
 
-class ContrastiveLoss(nn.Module):
+class ContrastiveLoss(WideModule):
     r"""The contrastive loss with weighted negatives. :func:`make_loss` builds one by name.
 
     .. math:: \ell_i = -\log \frac{e^{f_{ii}}}{e^{f_{ii}} + c \sum_j w_{ij}\, e^{f_{ij}}},
@@ -145,16 +144,6 @@ class ContrastiveLoss(nn.Module):
             weighting.fit(z)
         z = z.to(torch.promote_types(z.dtype, dtype))
         return weighting(z, include_self=self.counting.include_self, dtype=dtype)
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Follow a model to its device, but not to half precision, where 80,000 is infinite."""
-
-        def wide(tensor: Tensor) -> Tensor:
-            moved = fn(tensor)
-            is_half = moved.dtype in (torch.float16, torch.bfloat16)
-            return tensor.to(moved.device) if is_half else moved
-
-        return super()._apply(wide, recurse)
 
     def _count(self, losses: AnchorLosses) -> None:
         counted, left_out = losses.counted.sum(), (~losses.counted).sum()

@@ -1,15 +1,21 @@
 """The guess: a small model of the attributes, so that new rows need none."""
 
+import math
 from functools import partial
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
+import torch
 from scipy.optimize import nnls
-from scipy.special import expit
+from scipy.stats import rankdata
 from sklearn.linear_model import RidgeCV
+from torch import Tensor
+from torch.nn.functional import linear as linear_layer
+from torch.nn.functional import silu
 
 from fare_lib.scoring.contest import TUNING_ROWS, side_by_side
 from fare_lib.scoring.probe_network import BATCH, fit_network
+from fare_lib.transport.tensors import locate, takes_arrays
 
 FOLDS, QUANTILES = 3, 101
 #: The guess learns from at most this many rows.
@@ -20,26 +26,31 @@ CLEAR = 4.0
 Models = dict[str, list[tuple[np.ndarray, np.ndarray]]]
 
 
-class Guess(TypedDict):
-    """Each fold's models, how they are blended, and the distribution of the ``used`` columns."""
+class Regression(TypedDict):
+    """Each fold's models, which read centred and scaled rows, and how they are blended."""
 
     centre: np.ndarray
     scale: float
     models: list[Models]
     blend: np.ndarray
+
+
+class Guess(Regression):
+    """A regression of the attributes, with the distribution of its ``used`` columns."""
+
     used: np.ndarray
     quantiles: np.ndarray
     spread: np.ndarray
 
 
-def fit_guess(
-    x: np.ndarray, z: np.ndarray, seed: int, *, linear: bool
-) -> tuple[Guess | None, np.ndarray]:
-    """Fit a guess of ``(n, k)`` z from ``(n, d)`` x. Return it, and these rows' own guesses.
+def fit_regression(
+    x: np.ndarray, z: np.ndarray, seed: int, *, linear: bool, enough: float = math.inf
+) -> tuple[Regression, np.ndarray]:
+    """Regress centred ``(n, k)`` z on ``(n, d)`` x. Return the models, and these rows' predictions.
 
-    Each row is guessed by a model that never saw it, as a new row would be. Columns of z that
-    cannot be guessed are left out, and if that is all of them there is no guess. With
-    ``linear``, the network is blended with a ridge regression, which needs fewer rows.
+    Each row is predicted by a model that never saw it, as a new row would be. With ``linear``,
+    the network is blended with a ridge regression, which needs fewer rows. That is used alone for
+    a column where its ranks covary with z at least ``enough`` times as much as the blend's do.
     """
     # One scale for all directions: blowing up the faint ones would bury the rest in noise.
     centre, scale = x.mean(0), float(np.sqrt(x.var(0).mean())) or 1.0
@@ -59,49 +70,69 @@ def fit_guess(
     models = side_by_side(*(partial(train, held) for held in folds))
     both = np.empty((*z.shape, 1 + linear))
     for model, held in zip(models, folds, strict=True):
-        both[held] = _both(model, x[held])
+        both[held] = apply_models(model, x[held])
     blend = np.array([nnls(both[:, j] - both[:, j].mean(0), z[:, j])[0] for j in range(z.shape[1])])
-    own = (both * blend).sum(-1)
+    if enough < math.inf:
+        alone, blended = (
+            ((rankdata(guess, axis=0) - len(z) / 2) * (z - z.mean(0))).mean(0)
+            for guess in (both[..., 0], (both * blend).sum(-1))
+        )
+        blend[alone >= enough * blended] = [1, 0]
+    found = Regression(centre=centre, scale=scale, models=models, blend=blend)
+    return found, (both * blend).sum(-1)
+
+
+@takes_arrays
+def apply_regression(found: Any, x: Tensor) -> Tensor:
+    """Predict for new rows, by the mean of the folds' models."""
+    x = (x - found["centre"]) / found["scale"]
+    return (sum(apply_models(model, x) for model in found["models"]) / FOLDS * found["blend"]).sum(
+        -1
+    )
+
+
+def fit_guess(
+    x: np.ndarray, z: np.ndarray, seed: int, *, linear: bool
+) -> tuple[Guess | None, np.ndarray]:
+    """Do :func:`fit_regression` for the attributes, and spread the guesses out.
+
+    Columns of z that cannot be guessed are left out, and if that is all of them there is no guess.
+    """
+    regression, own = fit_regression(x, z, seed, linear=linear)
     noise = own.std(0) * z.std(0) / np.sqrt(len(z))
     used = np.flatnonzero((own * z).mean(0) > CLEAR * noise + 1e-12)
     own = own[:, used]
     if not len(used):
         return None, own
-    guess = Guess(
-        centre=centre,
-        scale=scale,
-        models=models,
-        blend=blend,
-        used=used,
-        quantiles=np.quantile(own, np.linspace(0, 1, QUANTILES), axis=0).T,
-        spread=own.std(0),
-    )
+    quantiles = np.quantile(own, np.linspace(0, 1, QUANTILES), axis=0).T
+    guess = Guess(**regression, used=used, quantiles=quantiles, spread=own.std(0))
     return guess, _calibrated(guess, own)
 
 
-def apply_guess(guess: Guess, x: np.ndarray) -> np.ndarray:
-    """Guess at new rows, by the mean of the folds' models."""
-    x = ((x - guess["centre"]) / guess["scale"]).astype(x.dtype)
-    both = sum(_both(model, x) for model in guess["models"]) / FOLDS
-    return _calibrated(guess, (both * guess["blend"]).sum(-1)[:, guess["used"]]).astype(x.dtype)
+@takes_arrays
+def apply_guess(guess: Any, x: Tensor) -> Tensor:
+    """Guess at new rows."""
+    return _calibrated(guess, apply_regression(guess, x)[:, guess["used"]])
 
 
-def _both(model: Models, x: np.ndarray) -> np.ndarray:
-    return np.stack([_forward(layers, x) for layers in model.values()], axis=-1)
+@takes_arrays
+def apply_models(model: Any, x: Tensor) -> Tensor:
+    """Return the outputs of each of the ``Models``, side by side in a last dimension."""
+    outputs = []
+    for first, *others in model.values():
+        outputs.append(linear_layer(x, *first))
+        for layer in others:
+            outputs[-1] = linear_layer(silu(outputs[-1]), *layer)
+    return torch.stack(outputs, dim=-1)
 
 
-def _forward(layers: list[tuple[np.ndarray, np.ndarray]], x: np.ndarray) -> np.ndarray:
-    for place, (weight, bias) in enumerate(layers):
-        x = (x * expit(x) if place else x) @ weight.T.astype(x.dtype) + bias.astype(x.dtype)
-    return x
-
-
-def _calibrated(guess: Guess, raw: np.ndarray) -> np.ndarray:
+@takes_arrays
+def _calibrated(guess: Any, raw: Tensor) -> Tensor:
     """Add each guess to its rank, both standardised.
 
     The ranks spread out the many confident guesses. The values keep a rare group apart.
     """
-    evenly, quantiles = np.linspace(-(3**0.5), 3**0.5, QUANTILES), guess["quantiles"]
-    ranks = [np.interp(column, q, evenly) for column, q in zip(raw.T, quantiles, strict=True)]
-    values = raw.clip(quantiles[:, 0], quantiles[:, -1]) / guess["spread"]
-    return (np.column_stack(ranks) + values) / 2
+    quantiles = guess["quantiles"]
+    before, share = locate(raw, quantiles)
+    ranks = 3**0.5 * (2 * (before + share).T / (quantiles.shape[1] - 1) - 1)
+    return (ranks + raw.clamp(quantiles[:, 0], quantiles[:, -1]) / guess["spread"]) / 2

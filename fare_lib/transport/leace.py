@@ -1,6 +1,6 @@
 """LEACE (Belrose et al., 2023): the smallest change that hides z from every linear probe."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -41,8 +41,8 @@ def fit_leace(h: np.ndarray, z: np.ndarray) -> Leace:
     return Leace(mean=mean, into=whiten @ into / spread[:, None], back=back)
 
 
-def apply_leace(found: Leace, h: np.ndarray) -> np.ndarray:
-    """Return any ``(n, d)`` rows without the part that covaried with z."""
+def apply_leace(found: Any, h: Any) -> Any:
+    """Return any ``(n, d)`` rows without the part that covaried with z, as arrays or tensors."""
     return h - (h - found["mean"]) @ found["into"] @ found["back"]
 
 

@@ -1,13 +1,16 @@
 """The features' mean and spread given a guess s, by attention, and the map that evens them out."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
+import torch
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
 from sklearn.cluster import KMeans
+from torch import Tensor
 
+from fare_lib.numerics import NEGLIGIBLE
 from fare_lib.scoring.whitening import chunks, whitening
+from fare_lib.transport.tensors import takes_arrays
 
 #: A guess uses up one direction, which is dropped if it keeps less than this share of its variance.
 USED_UP = 0.3
@@ -26,9 +29,20 @@ class Transport(TypedDict):
     back: np.ndarray
 
 
-def attention(s: np.ndarray, landmarks: np.ndarray, bandwidth: float) -> np.ndarray:
-    """Return how much each of ``(n, k)`` guesses attends to each of ``(m, k)`` landmarks."""
-    return softmax(-cdist(s, landmarks, "sqeuclidean") / (2 * bandwidth**2), axis=1)
+def place_landmarks(s: np.ndarray, count: int, seed: int) -> dict[str, Any]:
+    """Return up to ``count`` ``landmarks`` among ``(n, k)`` guesses, and their ``bandwidth``."""
+    sample = s[:: len(s) // 20_000 + 1]
+    count = min(count, len(np.unique(sample.round(6), axis=0)))
+    landmarks = KMeans(count, n_init=3, random_state=seed).fit(sample).cluster_centers_
+    apart = np.sort(cdist(landmarks, landmarks), axis=1)[:, min(1, count - 1)]
+    return {"landmarks": landmarks, "bandwidth": float(np.median(apart) / 2 or 1)}
+
+
+@takes_arrays
+def attention(found: Any, s: Tensor) -> Tensor:
+    """Return how much each of ``(n, k)`` guesses attends to each of the ``(m, k)`` landmarks."""
+    logits = -(s[:, None] - found["landmarks"]).square().sum(2) / (2 * found["bandwidth"] ** 2)
+    return (logits - logits.detach().amax(1, keepdim=True)).clamp(min=NEGLIGIBLE).softmax(1)
 
 
 def least_movement(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -45,21 +59,23 @@ def least_movement(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return half @ half.T
 
 
-def fit_transport(x: np.ndarray, s: np.ndarray, count: int, seed: int) -> Transport:
-    """Estimate the mean and covariance of centred ``(n, d)`` x around ``count`` landmarks in s."""
-    sample = s[:: len(s) // 20_000 + 1]
-    count = min(count, len(np.unique(sample.round(6), axis=0)))
-    landmarks = KMeans(count, n_init=3, random_state=seed).fit(sample).cluster_centers_
-    apart = np.sort(cdist(landmarks, landmarks), axis=1)[:, min(1, count - 1)]
-    bandwidth = float(np.median(apart) / 2 or 1)
-    weights, design = _design(s, landmarks, bandwidth)
+def fit_transport(
+    x: np.ndarray, s: np.ndarray, count: int, seed: int, *, used_up: float = USED_UP
+) -> Transport:
+    """Estimate the mean and covariance of centred ``(n, d)`` x around ``count`` landmarks in s.
+
+    Each guess may use up a direction: one that keeps less than this share of its variance.
+    """
+    placed = place_landmarks(s, count, seed)
+    design, count = _design(placed, s), len(placed["landmarks"])
+    weights = design[:, :count]
     means = np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T @ x)
     residuals = x - design @ means
 
     # What is left along the guess's own direction is an error of the fit, which depends on s.
     whiten, unwhiten, _ = whitening(x.T @ x / len(x))
     shares, directions = np.linalg.eigh(whiten.T @ (residuals.T @ residuals) @ whiten / len(x))
-    is_used = (shares < USED_UP) & (np.arange(len(shares)) < s.shape[1]) | (shares < 1e-6)
+    is_used = (shares < used_up) & (np.arange(len(shares)) < s.shape[1]) | (shares < 1e-6)
     basis, triangle = np.linalg.qr(unwhiten.T @ directions[:, ~is_used])
     into = whiten @ directions[:, ~is_used] @ triangle.T
     residuals = residuals @ into
@@ -70,30 +86,25 @@ def fit_transport(x: np.ndarray, s: np.ndarray, count: int, seed: int) -> Transp
         own = sum((residuals[p].T * share[p]) @ residuals[p] for p in chunks(np.arange(len(x))))
         trust = 1 / (1 + width * np.square(share).sum() / share.sum() ** 2)  # by effective rows
         maps[k] = least_movement(trust * own / share.sum() + (1 - trust) * pooled, pooled)
-    return Transport(
-        landmarks=landmarks, bandwidth=bandwidth, means=means, into=into, maps=maps, back=basis.T
-    )
+    return Transport(**placed, means=means, into=into, maps=maps, back=basis.T)  # type: ignore[typeddict-item]
 
 
-def apply_transport(found: Transport, x: np.ndarray, s: np.ndarray) -> np.ndarray:
+@takes_arrays
+def apply_transport(found: Any, x: Tensor, s: Tensor) -> Tensor:
     """Subtract each row's mean given s, and give what is left the common covariance."""
-    weights, design = _design(s, found["landmarks"], found["bandwidth"])
-    parts = weights, design, found["means"], found["into"], found["maps"], found["back"]
-    weights, design, means, into, maps, back = (part.astype(x.dtype, copy=False) for part in parts)
-    residuals = (x - design @ means) @ into
-    moved = np.zeros_like(residuals)
-    for share, matrix in zip(weights.T, maps, strict=True):
-        near = share > 1e-9  # most rows attend to a few landmarks only
-        moved[near] += share[near, None] * (residuals[near] @ matrix)
-    return moved @ back
+    design = _design(found, s)
+    residuals = (x - design @ found["means"]) @ found["into"]
+    moved = torch.zeros_like(residuals)
+    for k, matrix in enumerate(found["maps"].unbind()):
+        moved = moved.addcmul(design[:, k, None], residuals @ matrix)
+    return moved @ found["back"]
 
 
-def _design(
-    s: np.ndarray, landmarks: np.ndarray, bandwidth: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the attention, and the regressors of the mean: a level and slopes at each landmark."""
-    weights = attention(s, landmarks, bandwidth)
+@takes_arrays
+def _design(found: Any, s: Tensor) -> Tensor:
+    """Return the regressors of the mean: the attention to each landmark, and then the slopes."""
+    weights = attention(found, s)
     if s.shape[1] > LOCAL_SLOPES:
-        return weights, np.hstack([weights, s])
-    slopes = weights[:, :, None] * (s[:, None] - landmarks)
-    return weights, np.hstack([weights, slopes.reshape(len(s), -1)])
+        return torch.cat([weights, s], dim=1)
+    slopes = weights[:, :, None] * (s[:, None] - found["landmarks"])
+    return torch.cat([weights, slopes.flatten(1)], dim=1)

@@ -1,17 +1,19 @@
 """Transport in rounds: guess the attributes, even out the moments, and guess again."""
 
 import warnings
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from sklearn.utils import check_random_state
+from torch import Tensor
 
-from fare_lib.scoring.whitening import CHUNK, ROUNDING, chunks
+from fare_lib.scoring.whitening import ROUNDING
 from fare_lib.tables.attributes import Column
 from fare_lib.transport.codes import code_contrasts
 from fare_lib.transport.guess import CLEAR, Guess, apply_guess, fit_guess
 from fare_lib.transport.leace import apply_leace, fit_leace
 from fare_lib.transport.moments import Transport, apply_transport, fit_transport
+from fare_lib.transport.tensors import takes_arrays
 
 #: At full width, the faintest directions may be dropped, up to this share of the variance.
 FAINT = 0.08
@@ -57,7 +59,7 @@ def fit_rounds(
     landmarks: int | None = None,
 ) -> Rounds:
     """Learn from ``(n, d)`` rows. :class:`~fare_lib.TransportEraser` explains the options."""
-    z, seed = _targets(attributes), int(check_random_state(random_state).randint(2**31))
+    z, seed = guess_targets(attributes), int(check_random_state(random_state).randint(2**31))
     rows = np.random.default_rng(seed).permutation(len(x))[: MOST_VALUES // x.shape[1]]
     x, z = x[rows].astype(np.float64), z[rows]
     z = np.hstack([z, *(code_contrasts(x, one.take(rows)) for one in attributes)])
@@ -109,19 +111,15 @@ def fit_rounds(
     )
 
 
-def apply_rounds(found: Rounds, x: np.ndarray) -> np.ndarray:
-    """Erase any ``(n, d)`` rows, a part at a time. The result is float32 if x is."""
-    kind = np.dtype(np.float32 if x.dtype == np.float32 else np.float64)
+@takes_arrays
+def apply_rounds(found: Any, x: Tensor) -> Tensor:
+    """Erase any ``(n, d)`` rows."""
     if not (found["rounds"] or found["narrowed"] or found.get("leace")):
-        return x.astype(kind)
-    into, back = found["into"].astype(kind), found["back"].astype(kind)
-    erased = np.empty((len(x), back.shape[1]), kind)
-    for start in range(0, len(x), CHUNK):
-        part = (x[start : start + CHUNK] - found["mean"]).astype(kind) @ into
-        for one in found["rounds"]:
-            part = apply_transport(one["transport"], part, apply_guess(one["guess"], part))
-        erased[start : start + CHUNK] = part @ back + (0 if found["narrowed"] else found["mean"])
-    return erased
+        return x
+    x = (x - found["mean"]) @ found["into"]
+    for one in found["rounds"]:
+        x = apply_transport(one["transport"], x, apply_guess(one["guess"], x))
+    return x @ found["back"] + (0 if found["narrowed"] else found["mean"])
 
 
 def _is_linear(x: np.ndarray, z: np.ndarray, basis: np.ndarray, seed: int) -> bool:
@@ -164,8 +162,7 @@ def _repeat(
         count = 1 if is_slight else min(landmarks or usual, max(len(x) // 20, 2))
         transport = fit_transport(x, s, count, seed)
         found.append(Round(guess=guess, transport=transport))
-        parts = chunks(np.arange(len(x)))
-        x = np.vstack([apply_transport(transport, x[part], s[part]) for part in parts])
+        x = apply_transport(transport, x, s)
         if is_slight:
             break
     return found, x, guessed
@@ -181,7 +178,7 @@ def _principal_directions(x: np.ndarray) -> tuple[np.ndarray, int]:
     return directions[:, variances > ROUNDING * variances[0]], max(strong, round(len(x) ** 0.5))
 
 
-def _targets(attributes: list[Column]) -> np.ndarray:
+def guess_targets(attributes: list[Column]) -> np.ndarray:
     """Return what to guess: each category, and each number's rank, all with variance 1."""
     for z in attributes:
         sizes = dict(zip(z.categories, np.bincount(z.values), strict=True)) if z.categories else {}

@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fare_lib.data import TableCoding, frozen_features, load_adult, load_celeba, load_colormnist
+from fare_lib.data import (
+    TableCoding,
+    frozen_features,
+    load_adult,
+    load_celeba,
+    load_colormnist,
+    load_compas,
+)
 from fare_lib.data.places import data_folders
 from fare_lib.models import Encoder
 from fare_lib.reading import column_types
@@ -97,6 +104,18 @@ def _adult() -> Problem:
     )
 
 
+def _compas() -> Problem:
+    training, test = load_compas("train"), load_compas("test")
+    people = pd.concat([training, test], ignore_index=True)
+    table, count = people.drop(columns=["race", "sex", "two_year_recid"]), len(training)
+    types = dict.fromkeys(table, "continuous")
+    types |= dict.fromkeys(["c_charge_degree", "c_charge_desc"], "categorical")
+    x = TableCoding.fit(table[:count], types).encode(table).numpy()
+    z = pd.DataFrame({"Black": people["race"] == "African-American", "sex": people["sex"]})
+    y = people["two_year_recid"].to_numpy() == 1
+    return Problem(x, z, y, count, count * 7 // 10, len(test), 16, table)
+
+
 def _file(folder: str, name: str) -> Path:
     for path in (place / name for place in data_folders(folder)):
         if path.exists():
@@ -134,6 +153,7 @@ _LOADERS = {
     "digits": _digits,
     "faces": _faces,
     "adult": _adult,
+    "compas": _compas,
     "communities": _communities,
     "happydb": _happydb,
 }

@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fare_lib import CellEraser, LinearEraser, TransportEraser, load_eraser
+from fare_lib import CellEraser, LinearEraser, ScoreEraser, TransportEraser, load_eraser
 from fare_lib.files import load_tree, save_tree
 
 RNG = np.random.default_rng(0)
@@ -17,6 +17,7 @@ Z = RNG.choice(["f", "m"], 600)
 X = pd.DataFrame(RNG.normal(size=(600, 3)) + np.outer(Z == "m", [3, 0, 0]), columns=list("abc"))
 Y = X["b"] > 0
 ERASERS = [TransportEraser(), TransportEraser(2), CellEraser(), LinearEraser()]
+ERASERS += [ScoreEraser(0.2), ScoreEraser(0.2, bins=4)]
 pytestmark = [
     pytest.mark.usefixtures("brief"),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
@@ -43,7 +44,11 @@ class CheckedLinear(Alternating, LinearEraser):
     pass
 
 
-@parametrize_with_checks([CheckedLinear(), CheckedTransport(), CheckedCells()])
+class CheckedScores(Alternating, ScoreEraser):
+    pass
+
+
+@parametrize_with_checks([CheckedLinear(), CheckedTransport(), CheckedCells(), CheckedScores()])
 def test_the_estimator_checks(estimator, check):
     check(estimator)
 

@@ -72,7 +72,7 @@ def test_units_do_not_matter_and_each_row_is_treated_alone(brief, monkeypatch):
     wanted = eraser.transform(X)
     scaled = TransportEraser().fit(X * units, sensitive=Z).transform(X * units)
     np.testing.assert_allclose(scaled / units, wanted, atol=1e-6)
-    monkeypatch.setattr("fare_lib.transport.rounds.CHUNK", 7)
+    monkeypatch.setattr("fare_lib.transport.tensors.CHUNK", 7)
     np.testing.assert_allclose(eraser.transform(X[50::-1]), wanted[50::-1], atol=1e-9)
 
 

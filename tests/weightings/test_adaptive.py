@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fare_lib import FairLoss, make_loss
+from fare_lib import make_loss
 from fare_lib.baselines.directions import predictable_directions
 from fare_lib.data import load_colormnist, widen_colours
 from fare_lib.numerics import seeded
-from fare_lib.weightings import AdaptiveDistance, Distance, ascent_direction, describe_weights
+from fare_lib.weightings import ascent_direction, describe_weights
 
 
 def rows(seed, b=512, k=16, leaking=(0, 1), strength=3.0):
