@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book lab paper test unit site chapters browse lint benchmark student figures
+.PHONY: book read lab paper test unit site chapters browse lint benchmark student figures
 
 book: $(READY)  ## execute every chapter, and render the site into _build/html
 	$(BIN)/python tools/book.py build
+
+read: $(READY)  ## serve the rendered site, since search and downloads do not work from files
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory _build/html $(or $(PORT),8000)
 
 lab: $(READY)  ## open the chapters in JupyterLab
 	$(BIN)/jupyter-lab notebooks $(ARGS)

@@ -17,6 +17,8 @@ parts:
         title: "5. Checked against CCLK"
       - file: notebooks/06_attention
         title: "6. What the attention learns"
+      - file: notebooks/06b_learning_to_attend
+        title: "6b. Attention that learns what to attend to"
       - file: notebooks/07_sparse_fare
         title: "7. SparseFARE, step by step"
       - file: notebooks/08_costs

@@ -1,21 +1,22 @@
-"""Measure what transport costs: python -m benchmarks.erasers. It needs a quiet Linux."""
+"""Measure what the erasers cost: python -m benchmarks.erasers. It needs a quiet Linux."""
 
 import argparse
 import sys
 import time
-import tracemalloc
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from benchmarks.audits import RESULTS
-from fare_lib import TransportEraser
+from benchmarks.measure import peak_bytes
+from fare_lib import ScoreEraser, TransportEraser
 from fare_lib.files import stamp
 from fare_lib.records import environment, write_record
 
-ROWS, DIMENSIONS = 14_000, 384
+ROWS, DIMENSIONS, LABELS = 14_000, 384, 8
 
 
 def simulate(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,14 +30,22 @@ def simulate(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return factors @ mixing.astype(np.float32), z
 
 
-def time_transform(eraser: TransportEraser, x: np.ndarray, rows: int) -> dict[str, float]:
-    x = np.resize(x, (rows, DIMENSIONS))
-    tracemalloc.start()
+def time_transform(eraser: Any, x: np.ndarray, rows: int) -> dict[str, float]:
+    x, outputs = np.resize(x, (rows, DIMENSIONS)), []
+    peak, seconds = peak_bytes(lambda: outputs.append(eraser.transform(x)))
+    extra = max((peak or 0) - outputs[0].nbytes, 0)
+    return {"rows": rows, "seconds": round(seconds, 2), "extra_bytes": extra}
+
+
+def measure(eraser: Any, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> dict[str, Any]:
     started = time.perf_counter()
-    output = eraser.transform(x)
-    seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return {"rows": rows, "seconds": round(seconds, 2), "extra_bytes": peak - output.nbytes}
+    eraser.fit(x, y, sensitive=z)
+    fit = {
+        "rows": ROWS,
+        "dimensions": DIMENSIONS,
+        "seconds": round(time.perf_counter() - started, 2),
+    }
+    return {"fit": fit, "transform": [time_transform(eraser, x, rows) for rows in (10**5, 10**6)]}
 
 
 def main() -> None:
@@ -49,16 +58,11 @@ def main() -> None:
 
     record = {**stamp("benchmark"), "date": date.today().isoformat()}
     record |= environment(torch.device("cpu"))
-    (x, z), started = simulate(ROWS), time.perf_counter()
-    eraser = TransportEraser().fit(x, sensitive=z)
-    record["fit"] = {
-        "rows": ROWS,
-        "dimensions": DIMENSIONS,
-        "rounds": len(eraser.learnt_["rounds"]),
-    }
-    record["fit"]["seconds"] = round(time.perf_counter() - started, 2)
-    record["transform"] = [time_transform(eraser, x, rows) for rows in (100_000, 1_000_000)]
-    print(record["fit"], record["transform"])
+    x, z = simulate(ROWS)
+    y = x[:, :LABELS] > np.median(x[:, :LABELS], axis=0)
+    record |= measure(TransportEraser(), x, y, z)
+    record["scores"] = measure(ScoreEraser(leak=0.01), x, y, z) | {"labels": LABELS}
+    print(record)
     write_record(options.out, record)
 
 

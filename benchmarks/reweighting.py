@@ -30,6 +30,7 @@ CASES = [
 def whole_step(settings: Settings, data: Any) -> Callable[[], None]:
     """Return one step of training: views, loss, gradient and update."""
     module: Any = build_module(settings, data)
+    data = module.data  # as the method is shown them
     module.criterion.fit(data.z)
     optimizer = settings.schedule.build_optimizer(module.parameters())
     b, generator = settings.schedule.batch_size, seeded(0)

@@ -21,6 +21,8 @@ BROKEN = {
     "tables are clipped at 390": f"<div style='overflow-x: auto'>{WIDE}</div>",
     "figures cannot be enlarged": "<img alt='a figure'>",
     "a slider does not move": "<div class='slider'><img src='data:,'><input type='range'></div>",
+    "is cut off at 390": "<div class=math style='overflow: auto'><p style='width: 600px'>x</div>",
+    "cannot be read in the dark": "<p style='color: #333; background: #222'>name</p>",
 }
 
 

@@ -16,8 +16,8 @@ from pybtex.database import Entry
 from sphinx.application import Sphinx
 from sphinx.util import logging
 
-TAG = re.compile(r"\s*\\tag\{(\d+\.\d+)\}")
-EQUATION = r"Equations?\s+(\d+\.\d+)"
+TAG = re.compile(r"\s*\\tag\{(\d+b?\.\d+)\}")
+EQUATION = r"Equations?\s+(\d+b?\.\d+)"
 YEAR = r"(?:['’]s)?(?:,\s+(\d{4})\b|\s+\((\d{4})\))"
 SEVERAL_AUTHORS = r"[A-Z]\w+\s+(?:et\s+al\.|and\s+[A-Z]\w+)"
 UNLINKED = (nodes.reference, nodes.literal, nodes.FixedTextElement, nodes.math, nodes.title)
@@ -38,7 +38,8 @@ def equation_id(number: str) -> str:
 def caption_figures(app: Sphinx, doctree: nodes.document) -> None:
     cells = doctree.findall(lambda node: isinstance(node, nodes.container) and bool(alt_text(node)))
     for number, cell in enumerate(list(cells), 1):
-        label = f"{int(app.env.docname.split('/')[-1][:2])}.{number}"
+        chapter = app.env.docname.split("/")[-1].partition("_")[0].lstrip("0")
+        label = f"{chapter}.{number}"
         caption = nodes.paragraph(classes=["figure-caption"])
         caption["ids"].append(f"figure-{label.replace('.', '-')}")
         caption += [nodes.strong(text=f"Figure {label}. "), nodes.Text(alt_text(cell))]

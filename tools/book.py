@@ -36,7 +36,7 @@ ROOT = Path(__file__).resolve().parents[1]
 CELL_SECONDS = 1200
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 # Chapters by the time that they take. The short ones go last, to fill the gaps.
-LONGEST_FIRST = "14 01 06 02 13 09 11 10 05 12 04 03 15 07 08"
+LONGEST_FIRST = "14 01 06 02 13 09 06b 11 10 05 12 04 03 15 07 08"
 MOST_WORKERS = 4  # each holds a gigabyte or more
 # Stored outputs hold no progress bars, so a run that is compared with them must draw none.
 NO_PROGRESS_BARS = """\
@@ -168,7 +168,7 @@ def side_by_side(task: Callable[[Path], None], paths: list[Path]) -> None:
     if len(paths) > 1:  # the workers would otherwise fight over the cores
         os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")})
     ranks = {number: rank for rank, number in enumerate(LONGEST_FIRST.split())}
-    paths = sorted(paths, key=lambda path: ranks.get(path.name[:2], -1))
+    paths = sorted(paths, key=lambda path: ranks.get(path.name.partition("_")[0], -1))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     failed = []
     with ProcessPoolExecutor(min(len(paths), cores or 1, MOST_WORKERS)) as pool:

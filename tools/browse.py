@@ -17,7 +17,32 @@ if not __package__:  # run as a script
 
 from tools.book import ROOT, check_contents
 
-WIDTHS = (1280, 390)
+WIDTHS, HEIGHT = (1280, 390), 720
+#: On a phone, the most screens in a chapter, and the most formulas in the book that may scroll.
+MOST_SCREENS, MOST_SCROLLING = 32, 3
+#: Lists the formulas that do not fit: each one's number, and whether a cue says that it scrolls.
+WIDE_FORMULAS = """formulas => formulas.flatMap(box => {
+    const formula = box.querySelector('mjx-container');
+    if (![box, formula].some(one => one && one.scrollWidth > one.clientWidth + 1)) return [];
+    const cued = box.previousElementSibling?.matches('.scroll-cue:not([hidden])');
+    return [[box.querySelector('.eqno')?.firstChild.textContent ?? 'with no number', !!cued]];
+})"""
+#: Lists the texts whose contrast with their background is below 3 to 1, as WCAG measures it.
+UNREADABLE = """article => {
+    const rgba = colour => colour.match(/[\\d.]+/g).map(Number);
+    const light = colour => [0.2126, 0.7152, 0.0722].reduce(
+        (sum, weight, k) => sum + weight * ((colour[k] / 255 + 0.055) / 1.055) ** 2.4, 0.05);
+    const behind = element => {
+        const colour = element ? rgba(getComputedStyle(element).backgroundColor) : [255, 255, 255];
+        return (colour[3] ?? 1) > 0.5 ? colour : behind(element.parentElement);
+    };
+    const hasText = one => [...one.childNodes].some(n => n.nodeType == 3 && n.data.trim());
+    return [...article.querySelectorAll(':not(svg *, style, .math *)')].filter(one => {
+        if (!hasText(one) || !one.checkVisibility({visibilityProperty: true})) return false;
+        const ratio = light(rgba(getComputedStyle(one).color)) / light(behind(one));
+        return Math.max(ratio, 1 / ratio) < 3;
+    }).map(one => one.textContent.trim().slice(0, 30));
+}"""
 #: Scrolls each table to its end, and counts those that then lose their row names or had no cue.
 CLIPPED_TABLES = """tables => tables.filter(table => {
     const box = table.parentElement;
@@ -46,7 +71,8 @@ HEIGHTS = """async () => {
 }"""
 
 
-def faults(page: Page, file: Path) -> Iterator[str]:
+def faults(page: Page, file: Path, scrolling: list[str] | None = None) -> Iterator[str]:
+    """Yield what is wrong with a page. Formulas that scroll on a phone join ``scrolling``."""
     page.goto(file.as_uri())
     page.evaluate("window.MathJax?.startup?.promise")
     if count := page.locator("mjx-merror").count():
@@ -55,8 +81,18 @@ def faults(page: Page, file: Path) -> Iterator[str]:
         if not (file.parent / (target := link.get_attribute("href") or "")).is_file():
             yield f"nothing to download at {target}"
     for width, key in zip(WIDTHS, ("ArrowRight", "ArrowLeft"), strict=True):
-        page.set_viewport_size({"width": width, "height": 900})  # typesetting again would be slow
+        page.set_viewport_size({"width": width, "height": HEIGHT})  # no new typesetting
         yield from (f"{fault} at {width} pixels" for fault in layout_faults(page, key))
+    if scrolling is not None:
+        wide = page.locator(".bd-article div.math").evaluate_all(WIDE_FORMULAS)
+        scrolling += [f"{file.stem} {number}" for number, _ in wide]
+    screens = page.evaluate("document.documentElement.scrollHeight") / HEIGHT
+    if file.parent.name == "notebooks" and screens > MOST_SCREENS:
+        yield f"it is {screens:.1f} screens long on a phone"
+    page.add_style_tag(content="* { transition: none !important; }")
+    page.evaluate("document.documentElement.dataset.theme = 'dark'")
+    if texts := page.locator(".bd-article").evaluate(UNREADABLE):
+        yield f"{len(texts)} texts cannot be read in the dark theme, such as {texts[0]!r}"
 
 
 def layout_faults(page: Page, key: str) -> Iterator[str]:
@@ -66,6 +102,9 @@ def layout_faults(page: Page, key: str) -> Iterator[str]:
         yield "the page is wider than the screen"
     if count := page.locator(".bd-article table").evaluate_all(CLIPPED_TABLES):
         yield f"{count} tables are clipped"
+    for number, is_cued in page.locator(".bd-article div.math").evaluate_all(WIDE_FORMULAS):
+        if not is_cued:
+            yield f"the formula {number} is cut off"
     if count := page.locator(".bd-article img").evaluate_all(SMALL_FIGURES):
         yield f"{count} figures cannot be enlarged"
     for slider in page.locator(".slider").all():
@@ -79,10 +118,10 @@ def main(site: Path) -> None:
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     if not chromium:
         sys.exit("error: install Chromium, or set CHROMIUM to its path")
-    pages, found = check_contents(), []
+    pages, found, scrolling = check_contents(), [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": WIDTHS[0], "height": 900})
+        page = browser.new_page(viewport={"width": WIDTHS[0], "height": HEIGHT})
 
         def refuse(route: Route) -> None:
             found.append(f"{page.url}: remote request: {route.request.url}")
@@ -91,7 +130,10 @@ def main(site: Path) -> None:
         page.route(re.compile("^(?!file:)"), refuse)
         page.on("pageerror", lambda error: found.append(f"{page.url}: script error: {error}"))
         for name in pages:
-            found.extend(f"{name}: {one}" for one in faults(page, site.resolve() / f"{name}.html"))
+            file = site.resolve() / f"{name}.html"
+            found.extend(f"{name}: {one}" for one in faults(page, file, scrolling))
+    if len(scrolling) > MOST_SCROLLING:
+        found.append(f"too many formulas scroll on a phone: {', '.join(scrolling)}")
     if found:
         sys.exit("\n".join(found))
     print(f"{len(pages)} pages are sound at {WIDTHS[0]} and {WIDTHS[1]} pixels")

@@ -36,9 +36,10 @@ def student_chapter(path: Path) -> nbformat.NotebookNode:
 
 
 def downloads(root: Path) -> dict[str, bytes]:
-    """Return each student chapter by its file name, for its page on the site to offer."""
+    """Return each student chapter for the site, under a name that cannot replace the full one."""
     files = bundle.edition(root, student_chapter)
-    return {Path(name).name: file for name, file in files.items() if name.endswith(".ipynb")}
+    chapters = (name for name in files if name.endswith(".ipynb"))
+    return {f"{Path(name).stem}_student.ipynb": files[name] for name in chapters}
 
 
 def write_edition(root: Path, out: Path, *, overwrite: bool = False) -> None:

@@ -1,4 +1,4 @@
-// A figure opens at full size, a wide table says that it scrolls, and exercises offer their notebook.
+// A figure opens at full size, what is too wide says that it scrolls, and exercises offer their notebook.
 
 function enlarge(picture) {
   const dialog = document.createElement("dialog");
@@ -12,7 +12,17 @@ function enlarge(picture) {
   dialog.showModal();
 }
 
-addEventListener("DOMContentLoaded", () => {
+function cueScrolling(box, content, text, before = box) {
+  const cue = Object.assign(document.createElement("p"), { className: "scroll-cue", textContent: text });
+  before.before(cue);
+  const watcher = new ResizeObserver(() => {
+    cue.hidden = box.scrollWidth <= box.clientWidth + 1;
+  });
+  watcher.observe(box);
+  watcher.observe(content); // a table widens when its formulas are typeset
+}
+
+addEventListener("load", () => {
   for (const picture of document.querySelectorAll(".bd-article img")) {
     picture.tabIndex = 0;
     picture.onclick = picture.onkeydown = (event) => {
@@ -22,17 +32,14 @@ addEventListener("DOMContentLoaded", () => {
     };
   }
   for (const table of document.querySelectorAll(".bd-article table")) {
-    const box = table.parentElement;
-    const cue = document.createElement("p");
-    cue.className = "scroll-cue";
-    cue.textContent = "Scroll the table for more columns →";
-    box.before(cue);
-    const watcher = new ResizeObserver(() => {
-      cue.hidden = box.scrollWidth <= box.clientWidth + 1;
-    });
-    watcher.observe(box);
-    watcher.observe(table); // it widens when its formulas are typeset
+    cueScrolling(table.parentElement, table, "Scroll the table for more columns →");
   }
+  Promise.resolve(window.MathJax?.startup?.promise).then(() => {
+    for (const formula of document.querySelectorAll(".bd-article div.math mjx-container")) {
+      cueScrolling(formula, formula, "Scroll for the rest of the formula →", formula.closest("div.math"));
+    }
+    if (!location.hash) document.querySelector("span.highlighted")?.scrollIntoView({ block: "center" });
+  });
   if (typeof Search !== "undefined") {
     const textOf = Search.htmlToText; // a result's excerpt should be prose, without LaTeX or code
     Search.htmlToText = (html, anchor) => {
@@ -42,11 +49,11 @@ addEventListener("DOMContentLoaded", () => {
       return textOf(page.body.innerHTML, anchor);
     };
   }
-  const chapter = location.pathname.match(/notebooks\/(\d\d_\w+)/)?.[1];
+  const chapter = location.pathname.match(/notebooks\/(\d\db?_\w+)/)?.[1];
   document.querySelector("#exercises > h2")?.insertAdjacentHTML(
     "afterend",
-    `<p>To work on these, <a href="../student/${chapter}.ipynb" download>download the student
-    notebook</a>, which has blanks in place of the solutions. Put it in the book's
+    `<p>To work on these, <a href="../student/${chapter}_student.ipynb" download>download the
+    student notebook</a>, which has blanks in place of the solutions. Put it in the book's
     <code>notebooks</code> folder, or <a href="../book/setup.html#colab">run it on Colab</a>.</p>`,
   );
 });

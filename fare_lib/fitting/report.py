@@ -63,7 +63,7 @@ class FitResult(Report, FittedStep):
         """What ``result.json`` holds: all but the encoder, as plain JSON values."""
         return self.about | {
             "columns": self.columns.reset_index().to_dict("records"),
-            "choice": self.choice and asdict(self.choice),
+            "choice": self.choice and asdict(self.choice, dict_factory=_without_additions),
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
         }
@@ -113,3 +113,8 @@ class FitResult(Report, FittedStep):
         axes.set_ylabel(f"kept: {choice.measure} for {choice.keep or 'the input'}"[:34])
         axes.spines[["top", "right"]].set_visible(False)
         axes.figure.set_layout_engine("constrained")
+
+
+def _without_additions(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Leave out what older records go without, so that one is written back as it was."""
+    return dict(field for field in fields if field not in (("aim", None), ("measure", "R2")))

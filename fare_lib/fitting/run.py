@@ -29,6 +29,7 @@ from fare_lib.fitting.plan import input_kind, make_plan
 from fare_lib.fitting.read import Data, column_roles, read, with_role
 from fare_lib.fitting.report import FILES, FitResult
 from fare_lib.folders import check_folder, claimed
+from fare_lib.losses.penalised import FEW_COLUMNS
 from fare_lib.losses.penalty import kept_variance
 from fare_lib.memory import out_of_memory
 from fare_lib.numerics import without_autocast
@@ -79,7 +80,8 @@ def fit(
 
     The encoder reads the table's other columns, or else ``images``, or else ``embeddings``.
     Unless a method is named, ``fit`` tries LEACE, transport, cells and scores, and takes what
-    keeps most within ``leak``. Images with no backbone first train a network with ``kde-fare``.
+    keeps most within ``leak``. Images with no backbone first train a network with ``kde-fare``,
+    or with ``adaptive-fare`` if more than three columns are protected.
     Both audits use only rows that neither training nor that choice saw. Check the result's
     ``outcome``, which is certified, met, missed or inconclusive.
 
@@ -176,6 +178,9 @@ def fit(
             files["images"], checksums["images"] = str(images), checksum_of(values.numpy())
         seen, unseen = values[data.train.rows], values[data.held_out.rows]
         if plan.recipe:
+            if "method" not in changes and len(data.train.columns) > FEW_COLUMNS:
+                plan = replace(plan, recipe=replace(plan.recipe, method="adaptive-fare"))
+            assert plan.recipe
             z = balanced_matrix(data.train.columns)
             training = PixelTraining(plan.recipe, seen, z, seed, device)
             encoder = replace(encoder, network=training.network)

@@ -15,7 +15,23 @@ RESULTS = (
     Path(__file__).parents[2] / "notebooks/results",
 )
 #: Their records are of erasers, fits and audits, and not of runs.
-OTHER_STUDIES = ("erasure", "own-data", "verdicts")
+OTHER_STUDIES = ("erasure", "own-data", "scores", "verdicts")
+_NOT_INSTALLED = (
+    "the book's studies are in its folder notebooks/results, which does not come with the library "
+    "alone; work from the book's own folder, or install from there with pip install -e ."
+)
+
+
+def stored_file(name: str) -> Path:
+    """Return one of the book's files of results, from whatever folder a chapter runs in.
+
+    >>> stored_file("published.json").exists()
+    True
+    """
+    for folder in RESULTS:
+        if (folder / name).exists():
+            return folder / name
+    raise FileNotFoundError(f"{name} was not found: {_NOT_INSTALLED}")
 
 
 def stored_studies() -> dict[str, Path]:
@@ -72,9 +88,6 @@ def chapter_rows(name: str, *, retrain: bool, **options: Any) -> dict[str, list[
 def _stored(name: str) -> list[Record]:
     studies = stored_studies()
     if not studies:
-        raise FileNotFoundError(
-            "the book's studies are in its folder notebooks/results, which does not come with "
-            "the library alone; work from the book's own folder"
-        )
+        raise FileNotFoundError(_NOT_INSTALLED)
     check_choice("study", name, studies)
     return load_study(studies[name])

@@ -130,12 +130,14 @@ class AdaptiveDistance(Weighting):
 
     def attended(self, z: Tensor) -> Tensor:
         """Return ``(b, k)`` mixtures of the directions of z that the metric has kept."""
-        z = self._centred(z.to(self.metric.device), self.metric.dtype)
+        if not self.is_ready:
+            return z
+        z = self._centred(z, z.dtype)
         with full_precision(z.device):
-            square = self.metric.T @ self.metric
+            square = self.metric.to(z).T @ self.metric.to(z)
             faint = FAINT * square.square().sum() * torch.eye(len(square), device=z.device)
             # A penalty standardises each column, which would restore an unmixed one that faded.
-            return z @ torch.linalg.solve_ex(square + faint, square).result @ self.rotation
+            return z @ torch.linalg.solve_ex(square + faint, square).result @ self.rotation.to(z)
 
     def importance(self, names: Sequence[str] | None = None) -> pd.Series:
         """Return each column's share of the squared metric, the largest first, by its name."""

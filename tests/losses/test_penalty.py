@@ -97,7 +97,8 @@ def test_the_one_criterion_is_the_sum_of_its_parts_on_what_is_shipped():
     z = first[:, :2].numpy()
     base = make_loss("kde-fare", 2, temperature=0.3)(x, y, z)
     assert FairLoss(2, strength=0)(x, y, z) == base
-    for features, (a, b) in ((None, (x, y)), ((first, second), (first, second))):
+    given = (first, second), torch.cat([first, second])
+    for features, (a, b) in ((None, (x, y)), *((f, (first, second)) for f in given)):
         both = leak_penalty(torch.cat([a, b]), np.tile(z, (2, 1)))
         wanted = base + 2 * (both + 10 * kernel_leak_penalty(a, z, width=0.25))
         torch.testing.assert_close(FairLoss(2, strength=2)(x, y, z, features), wanted)

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fare_lib import make_loss
+from fare_lib import FairLoss, make_loss
 from fare_lib.baselines.directions import predictable_directions
 from fare_lib.data import load_colormnist, widen_colours
 from fare_lib.numerics import seeded
-from fare_lib.weightings import ascent_direction, describe_weights
+from fare_lib.weightings import AdaptiveDistance, Distance, ascent_direction, describe_weights
 
 
 def rows(seed, b=512, k=16, leaking=(0, 1), strength=3.0):
@@ -162,3 +162,13 @@ def test_the_rival_finds_what_is_linear_in_the_inputs_and_nothing_else():
     assert torch.linalg.svdvals(found.T @ z[:, :2] / 4000).min() > 0.95
     signs = torch.randn(4000, 1, generator=seeded(1)).sign()
     assert predictable_directions(signs * x, z) is z
+
+
+def test_the_one_criterion_learns_a_metric_only_for_many_columns():
+    assert type(FairLoss(3).contrastive.weighting) is Distance
+    assert type(FairLoss(16, bandwidth=1.0).contrastive.weighting) is Distance
+    z, x = rows(0)
+    criterion = FairLoss(16)
+    criterion(x.requires_grad_(), x, z.numpy()).backward()
+    assert type(criterion.contrastive.weighting) is AdaptiveDistance
+    assert share(criterion.contrastive, (0, 1)) > 0.9 and x.grad.isfinite().all()

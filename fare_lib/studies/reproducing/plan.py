@@ -19,6 +19,9 @@ from fare_lib.pretrained import PRETRAINED
 from fare_lib.studies import stored_studies, study_runs
 from fare_lib.studies.paper import TABLES
 
+#: The book's own comparison on a wide attribute follows the papers' tables.
+LAST = "wide-test"
+
 
 @dataclass(frozen=True)
 class Data:
@@ -85,7 +88,7 @@ def plan(
     jobs: dict[tuple[str, str], Job] = {}
     found: dict[tuple[str, bool, str], Data] = {}
     changes, at_hand = changes or {}, DataAtHand(device.type) if download else None
-    for study in studies or TABLES:
+    for study in studies or [*TABLES, *({LAST} & set(stored_studies()))]:
         check_choice("study", study, TABLES | stored_studies())
         for name, settings in TABLES[study].runs() if study in TABLES else study_runs(study):
             settings = settings.changed(**changes)
@@ -99,7 +102,9 @@ def plan(
             job = Job(study, str(name), settings, out, data, memory, changes)
             _take_stock(jobs.setdefault((study, settings.key), job), at_hand)
     main = [study for study, table in TABLES.items() if table.is_main]
-    return sorted(jobs.values(), key=lambda job: (job.study not in main, job.settings.seed))
+    return sorted(
+        jobs.values(), key=lambda job: (job.study == LAST, job.study not in main, job.settings.seed)
+    )
 
 
 def _take_stock(job: Job, at_hand: DataAtHand | None) -> None:
