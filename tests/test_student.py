@@ -164,7 +164,9 @@ def test_each_solution_is_followed_by_a_cell_for_the_readers_answer(path):
 
 def test_the_site_offers_the_student_edition_of_every_chapter(edition):
     offered = student.downloads(book.ROOT)
-    assert offered == {path.name: (edition / path.name).read_bytes() for path in book.chapters()}
+    names = {f"{path.stem}_student.ipynb": path.name for path in book.chapters()}
+    assert offered == {own: (edition / name).read_bytes() for own, name in names.items()}
+    assert not set(offered) & set(names.values()), "none can overwrite a full chapter"
 
 
 def test_a_new_weighting_takes_under_20_lines():
