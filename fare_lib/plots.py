@@ -40,6 +40,9 @@ OTHERS = {
     "arl": ("#661100", "v"),
     "frozen fare": ("#8C510A", "h"),
     "transport": ("#EE3377", "P"),
+    "scores": ("#332288", "o"),
+    "ThresholdOptimizer": ("#AA4499", "X"),
+    "regression": ("#882255", "x"),
     "cells": ("#009988", "h"),
     "CorrelationRemover": ("#CCBB44", "p"),
 }

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fare_lib import LinearEraser
 from fare_lib.data import load_adult
 from fare_lib.records import load_study
 from fare_lib.scoring import fit_nonlinear_probe, r_squared
-from notebooks.eraser_studies import adult, adversary, erasure
+from notebooks.eraser_studies import adult, adversary, erasure, scores
 from notebooks.eraser_studies.contrastive import Network
 from notebooks.eraser_studies.problems import Problem
 
@@ -73,3 +74,20 @@ def test_the_adversary_wins_an_easy_case(monkeypatch):
 
     without = leak(0)
     assert without > 0.5 and leak(4) < without / 2
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_scores_and_a_readers_own_eraser_are_judged_alike(tmp_path, monkeypatch, brief):
+    problem = Problem(X, pd.DataFrame({"z": Z}), X[:, 0] + X[:, 1] > 2, 1600, 1000, 400, 8)
+    monkeypatch.setattr(scores, "PROBLEMS", {"toy": lambda: problem})
+    rows = {"toy": dict.fromkeys(["as given", "LEACE", "ThresholdOptimizer"], 1)}
+    given, erased, decided = scores.score_records(tmp_path / "study.jsonl", rows, train=True)
+    assert given["leak"] > 0.5 > 0.2 > max(erased["leak"], decided["leak"])
+    assert given["selection_ratio"] < 0.3 < 0.7 < decided["selection_ratio"]
+    own = scores.judge_eraser(LinearEraser(), "toy")
+    assert (own["task"], own["leak"]) == (erased["task"], erased["leak"])
+
+
+def test_rows_that_tie_are_selected_in_part():
+    h, y = np.array([[2.0], [1], [1], [0]]), np.array([[1.0], [1], [0], [0]])
+    assert scores._selection_ratio(h, y, np.array([0, 0, 1, 1])) == pytest.approx(0.25 / 0.75)

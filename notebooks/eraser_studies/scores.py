@@ -128,7 +128,7 @@ def _scores(
             return _scored(remover.fit(both[seen]).transform(both), data, seen, seed)
         case "ThresholdOptimizer":  # so does this, whose output is a decision
             groups = np.column_stack([one.grouped()[0] for one in _attributes(data)])
-            scores = _scored(given, data, seen, seed).T[..., None]
+            scores = _scored(given, data, seen, seed).T[..., None].astype(float)
             decide = partial(_decisions, groups, seen, seed)
             return np.column_stack(list(map(decide, scores, _labels(data).T)))
     raise ValueError(f"unknown method {method!r}; to try your own, give it to judge_eraser")

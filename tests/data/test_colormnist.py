@@ -7,7 +7,7 @@ from scipy.stats import f_oneway, ks_2samp
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2.functional import resized_crop
 
-from fare_lib.data import Crop, load_colormnist
+from fare_lib.data import Crop, load_colormnist, widen_colours
 from fare_lib.numerics import seeded
 from fare_lib.views.crop import resample
 
@@ -64,3 +64,23 @@ def test_a_crop_has_torchvisions_pixels_away_from_its_rim(mode, number):
     maps = torch.tensor([[0.75, 0.0, -0.25], [0.0, 0.5, 0.0]]).expand(4, 2, 3)
     inner = (..., slice(4, -4), slice(4, -4))
     torch.testing.assert_close(resample(images, maps, 32, mode)[inner], wanted[inner])
+
+
+@pytest.mark.parametrize("among", ["gaussian", "mixed"])
+def test_a_wide_attribute_holds_the_colour_and_is_the_same_every_time(among):
+    colours = load_colormnist("test").z
+    z = widen_colours(colours, 16, among)
+    assert z.shape == (len(colours), 16) and torch.equal(z, widen_colours(colours, 16, among))
+    design = torch.cat([z, torch.ones(len(z), 1)], dim=1).double()
+    rebuilt = design @ torch.linalg.lstsq(design, colours.double()).solution
+    torch.testing.assert_close(rebuilt, colours.double(), atol=0.01, rtol=0)
+
+
+def test_half_of_the_inverted_images_are_negatives_in_every_view():
+    plain = load_colormnist("test")
+    inverted, rows = replace(plain, inverted=True), torch.arange(400)
+    is_negative = (inverted.inputs(rows) != plain.inputs(rows)).flatten(1).any(1)
+    assert 0.4 < is_negative.float().mean() < 0.6
+    views = [data.views(rows, torch.Generator().manual_seed(0)) for data in (plain, inverted)]
+    wanted = torch.where(is_negative.repeat(2)[:, None, None, None], 1 - views[0], views[0])
+    torch.testing.assert_close(views[1], wanted)

@@ -102,3 +102,13 @@ def test_erasure_is_scored_beside_the_run():
 def test_settings_that_cannot_work_are_refused(method, changes, message):
     with pytest.raises(ValueError, match=message):
         run(adapter(method, **changes), **QUIET)
+
+
+@pytest.mark.usefixtures("brief")
+def test_a_wide_attribute_is_scored_column_by_column(monkeypatch):
+    monkeypatch.setattr("fare_lib.experiments.tasks.annotations.PROTECTED", "Male Young")
+    monkeypatch.setattr("fare_lib.experiments.tasks.annotations.LABELS", "Attractive Smiling")
+    settings = preset_settings("celeba-wide", "adaptive-fare", "smoke", batch_size=32, regress=True)
+    record = run(settings, progress=False).record
+    assert list(record["leaks"]) == ["Male", "Young"] and 0 <= record["metrics"]["auc"] <= 1
+    assert record["metrics"]["r2_worst"] == pytest.approx(max(record["leaks"].values()), abs=1e-4)

@@ -22,14 +22,48 @@ def chosen(table=TABLE, **options):
 def test_the_choice_keeps_most_within_the_aim_and_survives_saving(tmp_path):
     result = chosen(keep="hired", leak=0.05, out=tmp_path)
     choice = result.record["choice"]
-    assert [trial["method"] for trial in choice["trials"]] == ["leace", "transport", "cells"]
+    tried = [trial["method"] for trial in choice["trials"]]
+    assert tried == ["leace", "transport", "cells", "scores"]
     best = max((t for t in choice["trials"] if t["on_target"]), key=lambda trial: trial["kept"])
     assert best == choice["trials"][choice["chosen"]] and best["method"] == "cells"
     assert result.before.above(0.5) and not result.after.above(0.05)
     assert result.outcome == "certified"
     assert result.record["after"]["outcomes"]["accuracy"]["value"] > 0.95
-    assert "skill &lt;" in result.to_html() and "kept: R2 for hired</text>" in result.to_html()
+    assert "skill &lt;" in result.to_html() and "kept: AUC for hired</text>" in result.to_html()
     np.testing.assert_array_equal(load_fitted(tmp_path).embed(TABLE), result.encoder.embed(TABLE))
+
+
+def test_a_score_is_chosen_where_no_wide_output_hides_the_attribute(tmp_path):
+    rng = np.random.default_rng(0)
+    male, vectors = (TABLE["sex"] == "male").to_numpy(), rng.normal(size=(1500, 3))
+    vectors[:, 1:] = np.where(male[:, None], np.sign(vectors[:, 1:]), vectors[:, 1:])  # in shape
+    table = TABLE.assign(hired=vectors[:, 0] > 0)
+    result = chosen(table, embeddings=vectors, keep="hired", leak=0.2, out=tmp_path)
+    assert result.choice.trials[result.choice.chosen].name == "scores aiming at 0.2"
+    assert result.before.above(0.5) and not result.after.above(0.2)
+    assert result.record["task"]["after"] > 0.95
+    scores = load_fitted(tmp_path).embed(vectors)
+    assert scores.shape == (1500, 1) and (scores == result.encoder.embed(vectors)).all()
+
+
+def test_many_protected_columns_train_pixels_with_a_learnt_metric(tmp_path, monkeypatch):
+    def stop(recipe, *_):
+        raise LookupError(recipe.method)
+
+    monkeypatch.setattr("fare_lib.fitting.run.PixelTraining", stop)
+    rng, table = np.random.default_rng(0), people(100)
+    table[list("abc")] = rng.normal(size=(100, 3))
+    for name in table["id"]:
+        Image.fromarray(rng.integers(255, size=(8, 8, 3), dtype=np.uint8)).save(
+            tmp_path / f"{name}.png"
+        )
+    for sensitive, named, method in [
+        (["sex", "a", "b"], {}, "kde-fare"),
+        (["sex", "a", "b", "c"], {}, "adaptive-fare"),
+        (["sex", "a", "b", "c"], {"method": "kde-fare"}, "kde-fare"),
+    ]:
+        with pytest.raises(LookupError, match=f"^{method}$"):
+            chosen(table, images=tmp_path, image_column="id", sensitive=sensitive, **named)
 
 
 def test_neither_the_label_nor_the_audits_rows_guide_the_choice():
@@ -74,6 +108,7 @@ def test_pixels_train_first_and_are_then_erased(tmp_path):
         ({"images": ".", "image_column": "id", "method": "leace"}, "chooses an eraser to follow"),
         ({"images": ".", "image_column": "id", "keep": "hired", "method": "infonce"}, "a control"),
         ({"keep": "sex"}, "two roles"),
+        ({"method": "scores"}, "needs the label to preserve"),
         ({"method": "transport", "steps": 5}, "steps asks for a trained network"),
         ({"method": "cells", "embeddings": np.ones((1500, 2))}, "does not take embeddings"),
     ],
