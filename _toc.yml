@@ -33,6 +33,8 @@ parts:
         title: "11. Partial labels"
       - file: notebooks/12_without_demographics
         title: "12. Fairness without demographics"
+      - file: notebooks/12b_does_reweighting_work
+        title: "12b. Does reweighting work?"
   - caption: Use it
     chapters:
       - file: notebooks/13_auditing

@@ -28,7 +28,7 @@ ADDED = {
     ),
     "10_celeba": ("method='kde-fare', score_every=1", r"\bscratch\b", 1, 2),
     "11_partial_labels": ("method='kde-fare', missing=True, size=28", r"\b(frame|LOOKS)\b", 3, 2),
-    "12_without_demographics": ("method='kde-fare', rows=512", r"\badult_rows\b", 1, 1),
+    "12b_does_reweighting_work": ("method='kde-fare', rows=512", r"\badult_rows\b", 1, 1),
 }
 
 
