@@ -36,7 +36,7 @@ ROOT = Path(__file__).resolve().parents[1]
 CELL_SECONDS = 1200
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 # Chapters by the time that they take. The short ones go last, to fill the gaps.
-LONGEST_FIRST = "14 01 06 02 13 09 06b 11 10 05 12 04 03 15 07 08"
+LONGEST_FIRST = "14 01 06 02 13 09 06b 11 10 05 12 12b 04 03 15 07 08"
 MOST_WORKERS = 4  # each holds a gigabyte or more
 # Stored outputs hold no progress bars, so a run that is compared with them must draw none.
 NO_PROGRESS_BARS = """\

@@ -166,5 +166,5 @@ def _attributes(data: Problem) -> list[Column]:
 
 def _labels(data: Problem) -> np.ndarray:
     """Return ``(n, k)`` numbers, with a column for each score."""
-    is_classes = data.y.dtype.kind == "i"
+    is_classes = data.y.dtype.kind == "i" and data.y.max() > 1
     return np.eye(data.y.max() + 1)[data.y] if is_classes else 1.0 * data.y.reshape(len(data.y), -1)
