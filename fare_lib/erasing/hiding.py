@@ -1,7 +1,6 @@
 """How far ``ScoreEraser`` goes to hide the attributes, judged on rows that it did not fit."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from fare_lib.scoring.whitening import whitening
 from fare_lib.tables.attributes import Column
 from fare_lib.transport.bins import fit_bins
 from fare_lib.transport.quantiles import apply_matching, fit_matching, normal_scores
+from fare_lib.transport.ridge import ridge_path
 from fare_lib.transport.scores import choose_bins
 
 #: The shares of the way that the scores may be moved.
@@ -61,8 +61,11 @@ def highest_leak(h: np.ndarray, z: np.ndarray, seed: int) -> float:
     h = h @ whitening(h.T @ h / len(h))[0]
     if not (h.size and z.size):
         return 0.0
-    best = max(np.max(1 - np.square(z - guesses).mean(0)) for guesses in _smooth(h, z, seed))
-    nearest = NearestNeighbors(n_neighbors=min(max(NEIGHBOURS), len(h) - 1)).fit(h).kneighbors()[1]
+    kernel = Nystroem(gamma=1 / h.shape[1], n_components=min(CENTRES, len(h)), random_state=seed)
+    best = 1 - ridge_path(np.hstack([h, kernel.fit_transform(h)]), z, RIDGES).errors.min()
+    search = "brute" if h.shape[1] > 4 else "auto"  # a tree is slower in many dimensions
+    index = NearestNeighbors(n_neighbors=min(max(NEIGHBOURS), len(h) - 1), algorithm=search)
+    nearest = index.fit(h).kneighbors(return_distance=False)
     sums = np.zeros_like(z)
     for count, rows in enumerate(nearest.T, start=1):
         sums += z[rows]
@@ -70,20 +73,6 @@ def highest_leak(h: np.ndarray, z: np.ndarray, seed: int) -> float:
             spread = sums.std(0) + 1e-9
             best = max(best, np.max((sums * z).mean(0).clip(0) / spread) ** 2)
     return min(CAUTION * float(np.sqrt(max(best, 0)) + 1.64 / np.sqrt(len(h))) ** 2, 1.0)
-
-
-def _smooth(h: np.ndarray, z: np.ndarray, seed: int) -> Iterator[np.ndarray]:
-    """Yield the leave-one-out predictions of kernel ridge regression, for each of the ridges."""
-    kernel = Nystroem(gamma=1 / h.shape[1], n_components=min(CENTRES, len(h)), random_state=seed)
-    features = np.hstack([h, kernel.fit_transform(h)])
-    features -= features.mean(0)
-    squares, directions = np.linalg.eigh(features.T @ features)
-    turned = features @ directions
-    products = turned.T @ z
-    for ridge in RIDGES:
-        shrunk = turned / (squares.clip(0) + ridge)
-        leverage = (shrunk * turned).sum(1, keepdims=True) + 1 / len(h)
-        yield z - (z - shrunk @ products) / (1 - leverage).clip(1e-6)
 
 
 def move_within(leak: float, seen: Part, held: Part, seed: int) -> dict[str, Any]:

@@ -87,7 +87,8 @@ class ScoreEraser(Eraser):
         """Learn from embeddings or a mixed table, and ``(n,)`` or ``(n, k)`` labels.
 
         A number, or a label of two classes, gets one score; that of the class which sorts last is
-        about its probability. More classes get one each. ``person`` keeps a person's rows together.
+        about its probability. More classes get one each. Over ten distinct numbers are an amount,
+        so give that many classes as text. ``person`` keeps a person's rows together.
         """
         check_share("leak", self.leak, "variance", or_zero=True)
         if self.bins not in ("auto", None):

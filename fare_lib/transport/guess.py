@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from scipy.optimize import nnls
 from scipy.stats import rankdata
-from sklearn.linear_model import RidgeCV
 from torch import Tensor
 from torch.nn.functional import linear as linear_layer
 from torch.nn.functional import silu
 
 from fare_lib.scoring.contest import TUNING_ROWS, side_by_side
 from fare_lib.scoring.probe_network import BATCH, fit_network
+from fare_lib.transport.ridge import ridge_path
 from fare_lib.transport.tensors import locate, takes_arrays
 
 FOLDS, QUANTILES = 3, 101
@@ -62,8 +62,9 @@ def fit_regression(
         kept = order[~np.isin(order, held)][:MOST_ROWS]
         model: Models = {}
         if linear:
-            ridge = RidgeCV(np.logspace(-6, 2, 17) * len(kept)).fit(x[kept].astype(float), z[kept])
-            model["linear"] = [(ridge.coef_.reshape(z.shape[1], -1), ridge.intercept_)]
+            path = ridge_path(x[kept], z[kept], np.logspace(-6, 2, 17) * len(kept))
+            weights = path.weights[path.errors.mean(1).argmin()].T
+            model["linear"] = [(weights, z[kept].mean(0) - weights @ x[kept].mean(0, float))]
         kept = np.resize(kept, max(len(kept), 10 * BATCH))  # few rows would mean too few steps
         return model | {"network": fit_network(x, z, kept, held[:TUNING_ROWS], seed=seed).layers()}
 

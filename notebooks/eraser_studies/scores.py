@@ -111,7 +111,7 @@ def _scores(
     match method:
         case "scores":
             eraser = ScoreEraser(setting, random_state=seed)
-            eraser.fit(_take(given, seen), data.y[seen], sensitive=sensitive)
+            eraser.fit(_take(given, seen), _labels(data)[seen], sensitive=sensitive)
             notes |= {"own_leak": eraser.leak_, "move": eraser.move_}
             return eraser.transform(given)
         case "as given":
@@ -144,7 +144,7 @@ def _erased_and_scored(
 def _scored(x: Any, data: Problem, seen: np.ndarray, seed: int) -> np.ndarray:
     """Return the scores of ``ScoreEraser``'s own model, which a target of 1 leaves unmoved."""
     model = ScoreEraser(1, bins=None, random_state=seed)
-    return model.fit(_take(x, seen), data.y[seen], sensitive=data.z.iloc[seen]).transform(x)
+    return model.fit(_take(x, seen), _labels(data)[seen], sensitive=data.z.iloc[seen]).transform(x)
 
 
 def _decisions(

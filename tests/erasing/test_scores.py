@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import ks_2samp, norm
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import roc_auc_score
 
 from fare_lib import ScoreEraser, certify, load_eraser
@@ -20,6 +21,7 @@ from fare_lib.transport.quantiles import (
     fit_step,
     normal_scores,
 )
+from fare_lib.transport.ridge import ridge_path
 from fare_lib.transport.tensors import interpolate
 
 
@@ -50,6 +52,17 @@ def test_interpolation_is_numpys(seed, ties):
     knots = knots.round() if ties else knots
     wanted = np.column_stack([np.interp(*parts) for parts in zip(x.T, knots, values, strict=True)])
     np.testing.assert_allclose(interpolate(*map(torch.tensor, (x, knots, values))), wanted)
+
+
+@given(seed=st.integers(0, 99), columns=st.sampled_from([2, 40]))
+def test_the_ridge_path_is_scikit_learns(seed, columns):
+    rng, ridges = np.random.default_rng(seed), np.array([0.1, 30.0])
+    x, z = 1 + rng.normal(size=(25, columns)), 1 + rng.normal(size=(25, 2))
+    theirs, ours = RidgeCV(ridges, store_cv_results=True).fit(x, z), ridge_path(x, z, ridges)
+    np.testing.assert_allclose(ours.errors, theirs.cv_results_.mean(0).T, rtol=1e-6)
+    np.testing.assert_allclose(
+        ours.weights[ours.errors.mean(1).argmin()], theirs.coef_.T, rtol=1e-6
+    )
 
 
 def test_a_step_is_the_slow_loop():
