@@ -156,3 +156,14 @@ def test_each_longer_run_is_its_best_trial_and_no_best_rate_is_at_an_end(row):
     assert_used(best, rows("reweighting-test")[row])
     rates = [settings(trial).schedule.learning_rate for trial in rows("reweighting-tune")[row]]
     assert is_tac or min(rates) < best.schedule.learning_rate < max(rates)
+
+
+def test_each_row_on_a_wide_attribute_has_the_winner_of_its_three_trials():
+    trials = {}
+    for name, (record,) in rows("wide-tune").items():
+        trials.setdefault(name.rpartition(", ")[0], []).append(record)
+    assert {len(own) for own in trials.values()} == {3}
+    for name, own in trials.items():
+        best = max(own, key=lambda r: r["metrics"]["accuracy"] - r["metrics"]["r2_nonlinear"] / 4)
+        tested = rows("wide-test")["InfoNCE" if name.startswith("InfoNCE") else name]
+        assert all(r["settings"]["loss"] == best["settings"]["loss"] for r in tested), name

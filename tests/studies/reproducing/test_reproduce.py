@@ -15,6 +15,7 @@ from fare_lib.cli import main
 from fare_lib.data import mnist
 from fare_lib.experiments import Settings, load_record, preset_settings, record_path, run
 from fare_lib.records import load_study, write_record
+from fare_lib.studies import study_runs
 from fare_lib.studies.paper import TABLES, Table, table_records
 from fare_lib.studies.reproducing import reproduce
 from fare_lib.studies.reproducing.plan import Data, plan
@@ -36,6 +37,9 @@ def test_runs_go_in_order_of_value(drawn_celeba, tmp_path):
     assert names[:5] == ["infonce", "fare", "sparse-fare", "kde-fare", "cclk, cosine"]
     assert sum(name.startswith("cclk") for name in names) == 5
     assert {(job.study, job.settings.seed) for job in jobs[:10]} == {("celeba-paper", 0)}
+    last = [job for job in jobs if job.study == "wide-test"]
+    jobs, end = jobs[: -len(last)], jobs[-len(last) :]
+    assert end == last and {job.settings.data.columns for job in last} >= {8, 32, 128}
     main_tables = [TABLES[job.study].is_main for job in jobs]
     assert main_tables == sorted(main_tables, reverse=True)
     assert {job.settings.preset for job in jobs} == {"paper"}
@@ -72,7 +76,8 @@ def test_a_dry_run_lists_states_data_and_memory_and_writes_nothing(drawn_celeba,
     assert main(["reproduce", "--dry-run", "--out", str(tmp_path / "out")]) == 0
     text = capsys.readouterr().out
     states = [text.count(f" {state}\n") for state in ("done", "no data", "to do")]
-    assert states == [20, 1, sum(len(table.runs()) for table in TABLES.values()) - 21]
+    every = sum(len(table.runs()) for table in TABLES.values()) + len(study_runs("wide-test"))
+    assert states == [20, 1, every - 21]
     assert "CelebA: 96 training rows" in text and "DIR/mnist" in text and "GiB" in text
     assert sorted(tmp_path.rglob("*")) == before
 
