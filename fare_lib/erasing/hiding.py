@@ -116,9 +116,8 @@ def bin_within(
         if not is_certifiable:
             return found
         risk = (1 - CONFIDENCE) / len(ATTEMPTS)
-        bounds = certificate(new, held.attributes, rows, rows, 1 - risk) | {
-            "confidence": CONFIDENCE
-        }
+        bounds = certificate(new, held.attributes, rows, rows, 1 - risk)
+        bounds["confidence"] = CONFIDENCE
         every = [*bounds["attributes"].values(), *bounds["pairs"].values()]
         every += [one["part"] for one in every if "part" in one]
         found |= {"certificate": bounds, "leak": max(one["r2_at_most"] for one in every)}

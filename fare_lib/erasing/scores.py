@@ -109,7 +109,8 @@ class ScoreEraser(Eraser):
         rows, z = x[seen].astype(float), guess_targets(typed.columns)[seen]
         found, scores, s = fit_scores(rows, labels[seen], z, seed, is_table=is_table)
         both = scores_and_guesses(found, x[held].astype(float))
-        judged = Part(*np.hsplit(both, [labels.shape[1]]), typed.take(held).columns)  # type: ignore[call-arg]
+        held_scores, held_s = np.hsplit(both, [labels.shape[1]])
+        judged = Part(held_scores, held_s, typed.take(held).columns)
         self.learnt_: dict[str, Any] = {**found, "coding": coding, "certificate": None}
         if is_binned:
             few = slice(BINNED_ROWS)

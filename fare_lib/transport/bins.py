@@ -59,13 +59,14 @@ def fit_bins(
     )
     with seeded_weights(seed):
         widths = (x.shape[1], len(starts)), (x.shape[1], HIDDEN), (HIDDEN, len(starts))
-        nearest, first, last = layers = nn.ModuleList(nn.Linear(*pair) for pair in widths).float()
+        nearest, first, last = layers = [nn.Linear(*pair).float() for pair in widths]
     with torch.no_grad():
         nearest.weight.copy_(2 * starts)
         nearest.bias.copy_(-starts.square().sum(1))
         last.weight.zero_()
     weights = 1 / (2 * (labels - labels.roll(1, 0)).abs().mean(0) + 1e-6)  # to points of AUC
-    optimizer, prices = torch.optim.Adam(layers.parameters(), RATE), torch.zeros_like(most)
+    optimizer = torch.optim.Adam(nn.ModuleList(layers).parameters(), RATE)
+    prices = torch.zeros_like(most)
     for step in range(STEPS):
         logits = nearest(x) + last(nn.functional.silu(first(x)))
         logits = (logits - logits.detach().amax(1, keepdim=True)) * SHARPENING ** (step / STEPS)
