@@ -64,7 +64,7 @@ class AdaptiveDistance(Weighting):
 
     A is a buffer, so your optimiser needs nothing of it. It learns only in training mode, and not
     under ``no_grad``. With several processes each must then call the criterion, and they average
-    what they have learnt. It does not help with one category of many values.
+    what they have learnt. For one category of many values, ``fair-infonce`` does about as well.
 
     Args:
         negatives: The median anchor of a batch has this many effective negatives.
