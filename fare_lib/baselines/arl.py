@@ -14,10 +14,11 @@ from fare_lib.numerics import widen
 class ARL(Supervised):
     r"""A linear adversary on inputs and labels raises the weight of rows that the learner fails.
 
-    .. math:: w_i = 1 + a_i / \mathrm{mean}(a), \qquad a_i = \sigma(\mathrm{linear}(x_i, y_i))
+    .. math:: w_i = 1 + a_i / \mathrm{mean}(a)
 
-    The learner descends the mean of :math:`w_i \ell_i`, and the adversary climbs it. They share
-    one optimiser and step together, where the original alternates.
+    The adversary gives :math:`a_i = \sigma(\mathrm{linear}(x_i, y_i))`. It climbs the mean of
+    :math:`w_i \ell_i`, and the learner descends it. They share one optimiser and step together,
+    where the original alternates.
 
     Args:
         plain_steps: The first steps, in which every weight is 1. The default sees about as many

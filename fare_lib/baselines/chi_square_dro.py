@@ -12,11 +12,11 @@ from fare_lib.checks import check_share
 def chi_square_risk(losses: Tensor, smallest_share: float) -> Tensor:
     r"""Return the worst mean of ``(b,)`` losses under a reweighting within a chi-square ball.
 
-    .. math:: R = \min_\eta\ C \sqrt{\mathrm{mean}\, [\ell_i - \eta]_+^2} + \eta,
-              \qquad C^2 = 2 (1/\alpha - 1)^2 + 1
+    .. math:: R = \min_\eta\ C \sqrt{\mathrm{mean}\, [\ell_i - \eta]_+^2} + \eta
 
-    :math:`\alpha` is ``smallest_share``. Given which losses exceed it, the best :math:`\eta` has
-    a closed form, so we try each of the b possibilities and need no search.
+    Here :math:`C^2 = 2 (1/\alpha - 1)^2 + 1`, and :math:`\alpha` is ``smallest_share``. Given which
+    losses exceed it, the best :math:`\eta` has a closed form, so we try each of the b possibilities
+    and need no search.
 
     >>> chi_square_risk(torch.tensor([0.0, 1.0, 2.0]), 0.2)  # with b <= C^2, the largest loss
     tensor(2.)

@@ -48,8 +48,9 @@ def attribute_matrix(
 class ContrastiveLoss(WideModule):
     r"""The contrastive loss with weighted negatives. :func:`make_loss` builds one by name.
 
-    .. math:: \ell_i = -\log \frac{e^{f_{ii}}}{e^{f_{ii}} + c \sum_j w_{ij}\, e^{f_{ij}}},
-              \qquad f_{ij} = \cos(x_i, y_j) / \tau
+    .. math:: \ell_i = -\log \frac{e^{f_{ii}}}{e^{f_{ii}} + c \sum_j w_{ij}\, e^{f_{ij}}}
+
+    The scores are :math:`f_{ij} = \cos(x_i, y_j) / \tau`.
 
     Args:
         weighting: Gives w from the attributes.

@@ -34,9 +34,10 @@ def fare_loss(
 ) -> Tensor:
     r"""FAREContrast as printed: the mean negative of Eq. 22.
 
-    .. math:: -\frac1b \sum_i \log \frac{e^{f_{ii}}}
-              {e^{f_{ii}} + \sum_j \mathrm{softmax}_j(q_i \cdot k_j / \rho)\, e^{f_{ij}}},
-              \qquad f_{ij} = \cos(x_i, y_j) / \tau
+    .. math:: -\frac1b \sum_i \log \frac{e^{f_{ii}}}{e^{f_{ii}} + \sum_j w_{ij}\, e^{f_{ij}}}
+
+    The weights are :math:`w_{ij} = \mathrm{softmax}_j(q_i \cdot k_j / \rho)`, and the scores are
+    :math:`f_{ij} = \cos(x_i, y_j) / \tau`.
 
     Args:
         x, y: The two views' embeddings, ``(b, d)``.

@@ -55,8 +55,8 @@ def kept_variance(
     Let R ``(b, m)`` be the centred inputs or, given z, what linear regression on z leaves of them.
     With H standardised, and :math:`C = H^\top R / b`,
 
-    .. math:: \operatorname{tr}\, C^\top (H^\top H / b + \lambda I)^{-1} C
-              \,/\, \operatorname{tr}\, (R^\top R / b) \;\in [0, 1).
+    .. math:: \frac{\operatorname{tr}\, C^\top (H^\top H / b + \lambda I)^{-1} C}
+              {\operatorname{tr}\, (R^\top R / b)} \;\in [0, 1).
 
     Subtract it from a loss. Under leak penalties alone, the cheapest way to hide z is to forget.
 
