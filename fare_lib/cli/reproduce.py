@@ -16,7 +16,7 @@ def add_command(commands: Any) -> None:
         nargs="*",
         metavar="STUDY",
         help="by default celeba-paper (Table 2), paper-test (Tables 1 and 3), partial-paper "
-        "(Table 4), table5-paper and table6-paper; or any other study of the book",
+        "(Table 4), table5-paper, table6-paper and wide-test; or any other study of the book",
     )
     command.add_argument(
         "--minutes", type=float, metavar="N", help="stop in time; the same command resumes"

@@ -13,8 +13,9 @@ def add_command(commands: Any) -> None:
     run.set_defaults(handler=_run)
     names = "colormnist, celeba, celeba-adapter, adult or compas"
     run.add_argument("experiment", help=f"such as {names}; or a record (.json), to run it again")
-    methods = "infonce, fair-infonce, cclk, fare, sparse-fare, kde-fare, a baseline or untrained"
-    run.add_argument("--method", default="kde-fare", help=f"{methods} (default: %(default)s)")
+    losses = "infonce, fair-infonce, cclk, fare, sparse-fare, kde-fare, adaptive-fare"
+    methods = f"{losses}, a baseline or untrained (default: %(default)s)"
+    run.add_argument("--method", default="kde-fare", help=methods)
     folder = "the run's folder; a broken run resumes there (default: a new one under runs/)"
     run.add_argument("--out", metavar="DIR", help=folder)
     add_preset_flags(
