@@ -26,7 +26,7 @@ COLOURS = {
 }
 #: A marker for each method too, so that a figure survives printing in grey.
 MARKERS = dict(zip(COLOURS, "Xs^DvPop", strict=True))
-#: Rows of the experiments that are not weightings, from Paul Tol's palettes.
+#: Rows of the experiments that are not weightings, mostly from Paul Tol's palettes.
 OTHERS = {
     "LEACE": ("#88CCEE", "d"),
     "adversary": ("#882255", "<"),
@@ -40,9 +40,9 @@ OTHERS = {
     "arl": ("#661100", "v"),
     "frozen fare": ("#8C510A", "h"),
     "transport": ("#EE3377", "P"),
-    "scores": ("#332288", "o"),
-    "ThresholdOptimizer": ("#AA4499", "X"),
-    "regression": ("#882255", "x"),
+    "scores": ("#6A3D9A", "o"),
+    "ThresholdOptimizer": ("#EE7733", "X"),
+    "regression": ("#994455", "x"),
     "cells": ("#009988", "h"),
     "CorrelationRemover": ("#CCBB44", "p"),
 }

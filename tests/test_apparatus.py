@@ -90,7 +90,8 @@ def test_a_chapter_numbers_its_equations_in_order_and_has_one_figure_a_cell(path
     cells = book.read(path).cells
     text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     formulas = re.findall(r"(?s)\$\$(.*?)\$\$", text.partition("## Exercises")[0])
+    chapter = path.name.partition("_")[0].lstrip("0")
     for number, formula in enumerate(formulas, 1):
-        assert rf"\tag{{{int(path.name[:2])}.{number}}}" in formula
+        assert rf"\tag{{{chapter}.{number}}}" in formula
     for cell in cells:
         assert sum("image/png" in o.get("data", {}) for o in cell.get("outputs", [])) <= 1

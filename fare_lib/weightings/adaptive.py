@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import pandas as pd
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -14,6 +14,9 @@ from fare_lib.weightings.chunks import Sparsity
 from fare_lib.weightings.distance import bisect_bandwidth, check_negatives, gaussian_attention
 from fare_lib.weightings.scaling import Scaler
 from fare_lib.weightings.weights import Weights
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: The metric learns from at most this many rows of a batch. Its time is counted in such batches.
 ROWS = 512
@@ -139,8 +142,10 @@ class AdaptiveDistance(Weighting):
             # A penalty standardises each column, which would restore an unmixed one that faded.
             return z @ torch.linalg.solve_ex(square + faint, square).result @ self.rotation.to(z)
 
-    def importance(self, names: Sequence[str] | None = None) -> pd.Series:
+    def importance(self, names: Sequence[str] | None = None) -> "pd.Series":
         """Return each column's share of the squared metric, the largest first, by its name."""
+        import pandas as pd  # slow to load, and training does without
+
         if names is not None and len(names) != self.attribute_dim:
             raise ValueError(f"z has {self.attribute_dim} columns, but got {len(names)} names")
         squares = self.metric.square().sum(0).cpu().double()

@@ -202,7 +202,10 @@ def test_blank_attributes_are_dropped_on_request_and_users_text_stays_text():
         (PIXELS | {"encoder": "mlp"}, "choose one of: lenet, cnn"),
         (PIXELS | {"size": 64}, "gn-cnn takes 32 pixels"),
         (PIXELS | {"dimensions": 8}, "unknown setting for pixels input: 'dimensions'"),
-        (PIXELS | {"method": "fare", "negatives": 5}, "a setting of kde-fare, not of fare"),
+        (
+            PIXELS | {"method": "fare", "negatives": 5},
+            "a setting of kde-fare and adaptive-fare, not of fare",
+        ),
         ({"label": ["hired", "town"]}, "name one label column, not 2"),
         ({"types": ["years"]}, "types must be a dict"),
         ({"decimal": ","}, "is for CSV files"),

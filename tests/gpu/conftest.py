@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch.utils._python_dispatch import _disable_current_modes
 
-from fare_lib.experiments.tasks import colormnist, groups
+from fare_lib.experiments.tasks import annotations, colormnist, groups
 from fare_lib.fitting import judge
 from fare_lib.fitting import run as fitting
 from tests.gpu.simulated import simulated_cuda
@@ -69,7 +69,7 @@ def small_card(cuda):
 @pytest.fixture
 def quick_probes(monkeypatch):
     """Take the simulation's overhead off the probes. They are given NumPy arrays alone."""
-    probes = [(colormnist, "probe_all"), (groups, "_probe")]
+    probes = [(colormnist, "probe_all"), (groups, "_probe"), (annotations, "fit_nonlinear_probe")]
     for module, name in [*probes, (judge, "audit"), (fitting, "erase")]:
         monkeypatch.setattr(module, name, unsimulated(getattr(module, name)))
 

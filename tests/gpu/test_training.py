@@ -12,11 +12,12 @@ import torch
 from PIL import Image
 
 from fare_lib import Encoder, fit, load_fitted
+from fare_lib.baselines import BASELINES
 from fare_lib.cli import main
 from fare_lib.data import compas
 from fare_lib.experiments import load_splits, preset_settings, run
 from fare_lib.experiments.settings import RUN_METHODS
-from fare_lib.experiments.tasks import TASKS
+from fare_lib.experiments.tasks import TASKS, annotations
 from fare_lib.numerics import seeded
 from fare_lib.pretrained import extract
 from fare_lib.studies.reproducing.worker import Follow
@@ -35,6 +36,7 @@ EXTRAS = {
 CASES = {method: (method, {}) for method in RUN_METHODS} | EXTRAS
 REFUSED = {("colormnist", method) for method in ("vfae", "hardt", "tac")}
 REFUSED |= {(experiment, "faircl") for experiment in TASKS if experiment != "colormnist"}
+REFUSED |= {("celeba-wide", case) for case in (*BASELINES, "reweighting", "all labelled rows")}
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +49,13 @@ def drawn_compas(monkeypatch):
     rows[compas.LABEL] = np.arange(96) % 2
     rows["race"] = ["Other", "Other", "African-American"] * 32
     monkeypatch.setattr(task, "read", lambda split: rows)
+
+
+@pytest.fixture(autouse=True)
+def drawn_annotations(monkeypatch):
+    """The drawn pictures have only four annotations."""
+    monkeypatch.setattr(annotations, "PROTECTED", "Male Young")
+    monkeypatch.setattr(annotations, "LABELS", "Attractive Smiling")
 
 
 def tiny(experiment, method, **changes):
@@ -69,12 +78,11 @@ def assert_trained_on_the_gpu(result):
 @pytest.mark.parametrize("experiment", TASKS)
 def test_every_method_on_every_data_set(steps, experiment, case):
     method, changes = CASES[case]
-    settings = tiny(experiment, method, **changes)
     if (experiment, case) in REFUSED:
-        with pytest.raises(ValueError, match=f"{method} needs"):
-            run(settings, progress=False)
+        with pytest.raises(ValueError, match="top_k needs" if changes else f"{method} needs"):
+            run(tiny(experiment, method, **changes), progress=False)
         return
-    assert_trained_on_the_gpu(run(settings, progress=False))
+    assert_trained_on_the_gpu(run(tiny(experiment, method, **changes), progress=False))
     if method != "untrained":
         steps()
 

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from fare_lib.baselines import BASELINES
 from fare_lib.experiments.settings import Settings
 from fare_lib.experiments.tasks.base import TASKS, Changes, Task
 from fare_lib.experiments.tasks.celeba import CelebATask
@@ -33,6 +34,12 @@ class AnnotationsTask(Task):
 
     title, takes = "CelebA", ("crop", "distortion", "size", "face_only", "pooled")
     presets = {"smoke": _QUICK | {"rows": 512, "epochs": 2, "batch_size": 128}, "quick": _QUICK}
+
+    def check(self, settings: Settings) -> None:
+        super().check(settings)
+        if settings.method in BASELINES or settings.top_k:
+            name = "top_k" if settings.top_k else settings.method
+            raise ValueError(f"{name} needs a data set with one label, such as celeba")
 
     def load(self, settings: Settings, accelerator: str = "auto") -> tuple[Any, Any]:
         """A row's ``y`` holds all the labels."""
