@@ -67,8 +67,8 @@ def small_card(cuda):
 
 
 @pytest.fixture
-def quick_probes(monkeypatch):
-    """Take the simulation's overhead off the probes. They are given NumPy arrays alone."""
+def quick_probes(monkeypatch, brief):
+    """Shorten the probes, and take the simulation off them. They are given NumPy arrays alone."""
     probes = [(colormnist, "probe_all"), (groups, "_probe"), (annotations, "fit_nonlinear_probe")]
     for module, name in [*probes, (judge, "audit"), (fitting, "erase")]:
         monkeypatch.setattr(module, name, unsimulated(getattr(module, name)))

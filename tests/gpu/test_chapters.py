@@ -21,6 +21,6 @@ def test_the_chapters_that_train_are_found():
 
 
 @pytest.mark.parametrize("path", TRAINING, ids=lambda path: path.stem)
-def test_live_training(steps, drawn_celeba, quick_probes, brief, path):
+def test_live_training(steps, drawn_celeba, quick_probes, path):
     execute(path, cells_for(path, LIVE), preset="smoke")
     steps()
