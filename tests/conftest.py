@@ -50,6 +50,13 @@ def drawn_celeba(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def drawn_annotations(monkeypatch):
+    """Give `celeba-wide` the four annotations that the drawn pictures have."""
+    monkeypatch.setattr("fare_lib.experiments.tasks.annotations.PROTECTED", "Male Young")
+    monkeypatch.setattr("fare_lib.experiments.tasks.annotations.LABELS", "Attractive Smiling")
+
+
+@pytest.fixture
 def stand_in_backbone(monkeypatch):
     """Replace the pretrained backbone with average pooling, so that no test needs a network."""
     calls = []

@@ -1,20 +1,19 @@
 """The README and the welcome page may repeat a figure only as its chapter prints it."""
 
-import json
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+from tools.book import ROOT, read
+
 LINK = re.compile(r"\[([^\]]+)\]\((?:\.\./)?(notebooks/\w+\.ipynb)")
 FIGURE = re.compile(r"\d+\.\d+%?(?: ± \d+\.\d+%?)?")
 
 
 def printed(chapter):
-    cells = json.loads((ROOT / chapter).read_text(encoding="utf-8"))["cells"]
+    cells = read(ROOT / chapter).cells
     outputs = [output.get("data", {}) for cell in cells for output in cell.get("outputs", [])]
-    return " ".join("".join(output.get("text/markdown", "")) for output in outputs)
+    return " ".join(output.get("text/markdown", "") for output in outputs)
 
 
 def missing(text, chapter):

@@ -104,10 +104,8 @@ def test_settings_that_cannot_work_are_refused(method, changes, message):
         run(adapter(method, **changes), **QUIET)
 
 
-@pytest.mark.usefixtures("brief")
-def test_a_wide_attribute_is_scored_column_by_column(monkeypatch):
-    monkeypatch.setattr("fare_lib.experiments.tasks.annotations.PROTECTED", "Male Young")
-    monkeypatch.setattr("fare_lib.experiments.tasks.annotations.LABELS", "Attractive Smiling")
+@pytest.mark.usefixtures("brief", "drawn_annotations")
+def test_a_wide_attribute_is_scored_column_by_column():
     settings = preset_settings("celeba-wide", "adaptive-fare", "smoke", batch_size=32, regress=True)
     record = run(settings, progress=False).record
     assert list(record["leaks"]) == ["Male", "Young"] and 0 <= record["metrics"]["auc"] <= 1

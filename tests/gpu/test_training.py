@@ -17,7 +17,7 @@ from fare_lib.cli import main
 from fare_lib.data import compas
 from fare_lib.experiments import load_splits, preset_settings, run
 from fare_lib.experiments.settings import RUN_METHODS
-from fare_lib.experiments.tasks import TASKS, annotations
+from fare_lib.experiments.tasks import TASKS
 from fare_lib.numerics import seeded
 from fare_lib.pretrained import extract
 from fare_lib.studies.reproducing.worker import Follow
@@ -25,7 +25,9 @@ from fare_lib.training import Schedule, StepModule, embed
 from tests.fitting.people import SMOKE, people
 from tests.gpu.simulated import simulated_cuda
 
-pytestmark = pytest.mark.usefixtures("drawn_celeba", "stand_in_backbone", "quick_probes")
+pytestmark = pytest.mark.usefixtures(
+    "drawn_celeba", "drawn_annotations", "stand_in_backbone", "quick_probes"
+)
 
 EXTRAS = {
     "penalties": ("kde-fare", {"leak_weight": 1, "kernel_leak_weight": 1, "adversary_weight": 1}),
@@ -49,13 +51,6 @@ def drawn_compas(monkeypatch):
     rows[compas.LABEL] = np.arange(96) % 2
     rows["race"] = ["Other", "Other", "African-American"] * 32
     monkeypatch.setattr(task, "read", lambda split: rows)
-
-
-@pytest.fixture(autouse=True)
-def drawn_annotations(monkeypatch):
-    """The drawn pictures have only four annotations."""
-    monkeypatch.setattr(annotations, "PROTECTED", "Male Young")
-    monkeypatch.setattr(annotations, "LABELS", "Attractive Smiling")
 
 
 def tiny(experiment, method, **changes):
